@@ -1,0 +1,1 @@
+"""The Wine Quality demo."""

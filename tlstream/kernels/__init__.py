@@ -1,0 +1,1 @@
+"""Kernel evaluation in fused tiles, and low-rank feature maps."""

@@ -1,0 +1,1 @@
+"""Learners whose inputs are matrices."""

@@ -1,0 +1,1 @@
+"""A job on Ray: its settings, actors and commit loop."""

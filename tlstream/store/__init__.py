@@ -1,0 +1,1 @@
+"""Versioned snapshots, as immutable Arrow files."""

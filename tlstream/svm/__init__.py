@@ -1,0 +1,1 @@
+"""The dual solver, the Markov chain and MarkovSVC."""

@@ -1,0 +1,1 @@
+"""From users' tables to feature matrices: the schema and its encoding."""

@@ -1,0 +1,1 @@
+"""Learning a target domain with help from source domains."""
