@@ -35,11 +35,10 @@ def join_spans(spans: Iterable[Span]) -> list[Span]:
 
 
 class Reject(NamedTuple):
-    """A record that cannot be used. `record` is the start of its text, where the reader has it."""
+    """A record that cannot be used. The reason quotes none of its values."""
 
     position: int
     reason: str
-    record: str = ""
 
 
 @dataclass

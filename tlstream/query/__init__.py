@@ -1,0 +1,1 @@
+"""Questions that anyone can put to a store, without Ray."""
