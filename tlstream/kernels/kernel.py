@@ -1,0 +1,94 @@
+"""Kernel functions, and their sums over rows."""
+
+from typing import Any
+
+import numpy as np
+
+from tlstream.errors import InputError
+from tlstream.kernels.lanes import LANES, padded
+from tlstream.kernels.rows import Rows, as_matrix, middle
+from tlstream.kernels.threads import in_parallel
+from tlstream.kernels.tiles import LAPLACIAN, POLYNOMIAL, RBF, Parts, accumulate
+from tlstream.state import stored
+
+KINDS = {"rbf": RBF, "linear": POLYNOMIAL, "poly": POLYNOMIAL, "laplacian": LAPLACIAN}
+# Waking a thread takes about as long as this many kernel values.
+THREAD_WORK = 400_000
+
+
+def spread_over(outputs: np.ndarray, weights: np.ndarray) -> Parts:
+    """Coefficients for `Kernel.sums` by which row j adds `weights[j]` times its kernel to output `outputs[j]`."""
+    return np.arange(len(weights) + 1), outputs.astype(np.int32), weights.astype(np.float32)
+
+
+@stored("Kernel")
+class Kernel:
+    """exp(−γ‖a − b‖²) ("rbf"), exp(−γ‖a − b‖₁) ("laplacian"), a·b ("linear") or (γ a·b + coef0)^degree ("poly").
+
+    Rows may be dense or sparse. Arithmetic is in float32.
+
+    >>> Kernel("rbf", gamma=0.5).gram([[1e9], [1e9 + 1]]).round(3)
+    array([[1.   , 0.607],
+           [0.607, 1.   ]], dtype=float32)
+    """
+
+    def __init__(self, name: str = "rbf", gamma: float = 1.0, degree: int = 3, coef0: float = 0.0) -> None:
+        if name not in KINDS:
+            raise InputError(f"there is no kernel {name!r}; choose one of {', '.join(KINDS)}")
+        self.name, self.gamma, self.degree, self.coef0 = name, float(gamma), int(degree), float(coef0)
+
+    def gram(self, A: Any, B: Any = None) -> np.ndarray:
+        """K(A, B), or K(A, A), as float32."""
+        left, right = self._rows(A, B)
+        count = len(left)
+        identity = spread_over(np.arange(count), np.ones(count))
+        K = self.sums(right, np.arange(len(right)), left, np.arange(count), identity, count)
+        return np.ascontiguousarray(K[:, : len(right)])
+
+    def expand(self, A: Any, B: Any, coef: Any) -> np.ndarray:
+        """K(A, B) @ coef, without the matrix."""
+        basis, queries = self._rows(B, A)
+        coef = np.asarray(coef, np.float64)
+        if len(coef) != len(basis):
+            raise InputError(f"{len(coef)} coefficients were given for {len(basis)} rows; give one for each row")
+        table = coef[:, None] if coef.ndim == 1 else coef
+        used = np.flatnonzero(table.any(axis=1))
+        weights = Rows.of(table[used], np.zeros(table.shape[1]))
+        out = self.sums(queries, np.arange(len(queries)), basis, used, weights.parts, weights.width)
+        return out[:, : len(queries)].T.astype(np.float64).reshape(len(queries), *coef.shape[1:])
+
+    def origin(self, X: Any) -> np.ndarray:
+        """A point among the rows to measure from, or zero for the kernels that a shift would change."""
+        return np.zeros(X.shape[1]) if KINDS[self.name] == POLYNOMIAL else middle(X)
+
+    def sums(
+        self,
+        queries: Rows,
+        asked: np.ndarray,
+        basis: Rows,
+        used: np.ndarray,
+        coef: Parts,
+        outputs: int,
+        threads: int = 1,
+    ) -> np.ndarray:
+        """out[o, i] = Σj coef[j, o] · k(queries[asked[i]], basis[used[j]]), with spare columns up to a whole panel."""
+        formula = (1.0, 0.0, 1) if self.name == "linear" else (self.gamma, self.coef0, self.degree)
+        shared = ((KINDS[self.name], *formula), basis.width, queries.parts)
+        out = np.empty((outputs, padded(len(asked))), np.float32)
+
+        def work(start: int, stop: int) -> None:
+            accumulate(*shared, asked[start:stop], basis.parts, used, coef, out, start)
+
+        in_parallel(work, len(asked), min(threads, len(asked) * len(used) // THREAD_WORK + 1), LANES)
+        return out
+
+    def _rows(self, first: Any, second: Any) -> tuple[Rows, Rows]:
+        first = as_matrix(first)
+        second = first if second is None else as_matrix(second)
+        if first.ndim != 2 or first.shape[1:] != second.shape[1:]:
+            raise InputError(
+                f"a kernel needs two tables of equal width, but the shapes are {first.shape} and {second.shape}"
+            )
+        origin = self.origin(first)
+        rows = Rows.of(first, origin)
+        return rows, rows if second is first else Rows.of(second, origin)

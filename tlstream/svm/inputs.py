@@ -1,0 +1,88 @@
+"""Check what a caller hands to `MarkovSVC`, and settle what depends on the data."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.sparsefuncs import mean_variance_axis
+from sklearn.utils.validation import _check_sample_weight, validate_data
+
+from tlstream.errors import InputError
+from tlstream.kernels.rows import as_matrix
+
+# Squares of larger values, summed over a row, overflow float32.
+LARGEST = 1e15
+SCALE_VALUES = 4_000_000
+_FORMAT = {"accept_sparse": "csr", "dtype": (np.float64, np.float32), "ensure_all_finite": False}
+
+
+@contextmanager
+def one_line_errors() -> Iterator[None]:
+    try:
+        yield
+    except NotFittedError:
+        raise
+    except ValueError as error:
+        lines = str(error).splitlines()
+        # scikit-learn prints the offending array between its first line and its advice.
+        raise InputError(" ".join(dict.fromkeys((lines[0], lines[-1])))) from None
+
+
+def features(estimator: Any, X: Any) -> Any:
+    with one_line_errors():
+        return _finite(validate_data(estimator, X, reset=False, **_FORMAT))
+
+
+def labelled(estimator: Any, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[Any, np.ndarray, Any]:
+    with one_line_errors():
+        X, y = validate_data(estimator, X, y, reset=reset, **_FORMAT)
+        if y.dtype.kind not in "biuUS" and not (y.dtype.kind == "f" and (y == np.rint(y)).all()):
+            check_classification_targets(y)
+        if sample_weight is not None:
+            sample_weight = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+    return _finite(X), y, sample_weight
+
+
+def _finite(X: Any) -> Any:
+    X = as_matrix(X)
+    values = X.data if sparse.issparse(X) else X
+    if values.size and not -LARGEST < values.min() <= values.max() < LARGEST:
+        entries = sparse.coo_array(X)
+        at = np.flatnonzero(~(np.abs(entries.data) < LARGEST))[0]
+        raise InputError(
+            f"X holds {entries.data[at]} in row {entries.row[at]}, column {entries.col[at]}; fill in NaN and inf, "
+            f"and scale values beyond {LARGEST:g}"
+        )
+    return X
+
+
+def all_classes(*groups: Any) -> np.ndarray:
+    """The sorted union of the labels in the groups that are not None."""
+    given = [np.unique(group) for group in groups if group is not None and len(group)]
+    if len({isinstance(group[0], str) for group in given}) > 1:
+        raise InputError(f"labels are both text and numbers, such as {given[0][0]} and {given[-1][0]}; use one type")
+    return given[0] if len(given) == 1 else np.unique(np.concatenate(given))
+
+
+def settle_gamma(gamma: float | str, X: Any) -> float:
+    """`gamma` as a number. "scale" is 1 / (columns · X.var()), as in scikit-learn, from evenly spaced rows."""
+    if not isinstance(gamma, str):
+        return gamma
+    if gamma == "auto":
+        return 1 / X.shape[1]
+    sample = X[:: X.size // SCALE_VALUES + 1].astype(np.float64)
+    means, variances = mean_variance_axis(sample, 0) if sparse.issparse(X) else (sample.mean(0), sample.var(0))
+    within, between = variances.mean(), means.var()
+    widest = variances.argmax()
+    if X.shape[0] >= 100 and 0 < variances.sum() - variances[widest] < 1e-4 * variances[widest]:
+        warnings.warn(
+            f"column {widest} varies so much that the kernel sees little else; scale the features", stacklevel=4
+        )
+    # A kernel on distances cannot see the columns' means, so means far apart must not flatten it.
+    variance = within if between > 100 * within else within + between
+    return float(1 / (X.shape[1] * variance)) if variance > 0 else 1.0

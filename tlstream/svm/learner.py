@@ -1,0 +1,157 @@
+"""The default learner: one update for each subset of the stream, within a budget of support vectors."""
+
+import os
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from tlstream.state import stored
+from tlstream.svm.archive import Archive
+from tlstream.svm.calibration import fit_slopes
+from tlstream.svm.chain import tempered_chain
+from tlstream.svm.examples import Batch, Examples
+from tlstream.svm.machines import Machines
+
+E = lambda k, v: float(os.environ.get(k, v))
+RESERVE = E("RESERVE", 0.2)
+ROUGH_TOL = E("ROUGH", 0.6)
+FIRST_ROWS = int(E("FIRST", 192))
+GROWTH = E("GROWTH", 1)
+SUBSET = int(E("SUBSET", 32768))
+ARCHIVE_ROWS = int(E("ARCHIVE", 20_000))
+SHUNNED_ROWS = 2_000
+BETA = E("BETA", 2)
+ROOM = E("ROOM", 0.5)
+EVICT_TO = E("EVICT", 0.9)
+
+
+@stored("MarkovLearner")
+class Learner:
+    """Sends each row to one of three places.
+
+    - The pool, if it lies in or near the margin and the chain accepts it.
+    - The archive, if it lies safely outside. The archive is offered again when the model has moved, which is what
+      lets a sorted stream, or a late class, meet the rows that came before.
+    - The shunned, if the chain or the budget turned it away. These only inform the probabilities.
+    """
+
+    def __init__(self, machines: Machines, budget: int, tol: float, patience: int, rng: np.random.Generator) -> None:
+        self.machines, self.budget, self.tol, self.patience, self.rng = machines, budget, tol, patience, rng
+        width = machines.pool.rows.width
+        self.archive, self.shunned = Archive(width, ARCHIVE_ROWS), Archive(width, SHUNNED_ROWS)
+        self.offered = 0
+        self.surprises = 0
+
+    @cached_property
+    def slopes(self) -> np.ndarray:
+        return fit_slopes(self.machines, Examples.stack([self.archive.contents(), self.shunned.contents()]))
+
+    def renumber(self, numbers: np.ndarray, classes: int) -> None:
+        vars(self).pop("slopes", None)
+        for part in (self.machines, self.archive, self.shunned):
+            part.renumber(numbers, classes)
+
+    def convert(self, change: Callable[[Examples], Examples]) -> None:
+        """Apply `change` to all rows held, so that another learner can merge them."""
+        self.machines.pool = change(self.machines.pool)
+        for archive in (self.archive, self.shunned):
+            archive.parts = [change(archive.contents())]
+
+    def fit(self, batch: Batch, threads: int) -> None:
+        self.learn(batch, threads)
+
+    def learn(self, batch: Batch | Examples, threads: int) -> None:
+        vars(self).pop("slopes", None)
+        machines = self.machines
+        counts = np.bincount(batch.labels, minlength=len(machines.present))
+        if counts[~machines.present].any():
+            machines.enter(counts > 0)
+            self.offered = 0
+            if len(self.archive):
+                batch = Examples.stack([self.archive.drain(), batch.take(np.arange(len(batch)))])
+        had_archive, subsets = len(self.archive) > 0, self._subsets(batch.labels)
+        for subset in subsets:
+            self._update(batch.take(subset), threads, max(self.tol, ROUGH_TOL))
+        if (had_archive or len(subsets) > 1) and self.surprises > 0.1 * np.count_nonzero(machines.support):
+            self._update(self.archive.drain(), threads, max(self.tol, ROUGH_TOL))
+            self.surprises = 0
+        self._settle(counts > 0, threads, self.tol if len(machines.pool) > 1000 else min(self.tol, 1e-3))
+
+    def merge(self, others: list["Learner"], threads: int) -> None:
+        """Learn from the pools of other learners, whose rows have the same origin and class numbers."""
+        for ours, theirs in ((self.archive, [o.archive for o in others]), (self.shunned, [o.shunned for o in others])):
+            examples, _ = Examples.stack([ours.drain(), *(archive.contents() for archive in theirs)]).distinct()
+            ours.add(examples, np.arange(len(examples)), self.rng)
+        self.surprises += sum(len(other.machines.pool) for other in others)
+        self.offered = len(self.machines.pool)
+        pools = [other.machines.pool for other in others]
+        self.learn(Examples.stack([*pools, self.archive.drain()]), threads)
+
+    def _subsets(self, labels: np.ndarray) -> list[np.ndarray]:
+        """A random order, cut into subsets that grow with what has been learned."""
+        first = FIRST_ROWS * max(2, np.count_nonzero(self.machines.present))
+        if len(labels) <= first:
+            self.offered += len(labels)
+            return [np.arange(len(labels))]
+        order = self.rng.permutation(len(labels))
+        if not self.offered:
+            # A pair whose first subset lacks one class would have nothing to judge the next subset by.
+            for label in np.flatnonzero(np.bincount(labels[order[:first]], minlength=labels.max() + 1) < 4):
+                early = np.flatnonzero(labels[order] == label)[:4]
+                order = np.concatenate([order[early], np.delete(order, early)])
+        subsets = []
+        while len(order):
+            size = min(max(first, int(GROWTH * self.offered)), SUBSET)
+            subsets.append(order[:size])
+            order, self.offered = order[size:], self.offered + len(subsets[-1])
+        return subsets
+
+    def _update(self, examples: Examples, threads: int, tol: float) -> None:
+        machines = self.machines
+        sums = machines.evaluate(examples, threads)
+        margins = machines.margins(sums, examples.labels)
+        safe = margins >= 1 + RESERVE
+        self.archive.add(examples, np.flatnonzero(safe), self.rng)
+        near = np.flatnonzero(~safe)
+        fill = np.count_nonzero(machines.support) / self.budget
+        accepted = tempered_chain(margins[near], BETA * max(0, fill - ROOM) / (1 - ROOM), self.patience, self.rng)
+        self.shunned.add(examples, near[~accepted], self.rng)
+        near = near[accepted]
+        if len(near):
+            self.surprises += np.count_nonzero(margins[near] < 1)
+            machines.add(examples.take(near), sums.take(near, 1))
+            self._settle(np.bincount(examples.labels[near], minlength=len(sums)) > 0, threads, tol)
+
+    def _settle(self, touched: np.ndarray, threads: int, tol: float) -> None:
+        """Solve, get within the budget, and archive the rows that are no longer near the margin."""
+        machines = self.machines
+        machines.solve(touched, tol, threads)
+        while np.count_nonzero(machines.support) > self.budget:
+            self._evict(threads)
+            machines.solve(machines.present, tol, threads)
+        support = machines.support
+        margins = np.where(support, -np.inf, machines.margins(machines.sums, machines.pool.labels))
+        stay = margins < self._reach(margins, np.count_nonzero(support))
+        if not stay.all():
+            self.archive.add(machines.pool, np.flatnonzero(~stay), self.rng)
+            machines.keep(np.flatnonzero(stay))
+
+    def _reach(self, margins: np.ndarray, supports: int) -> float:
+        """The margin below which a row that is not a support vector stays in the pool."""
+        most = 2 * supports + 1000
+        return min(1 + RESERVE, np.partition(margins, most)[most]) if len(margins) > most else 1 + RESERVE
+
+    def _evict(self, threads: int) -> None:
+        """Remove the same share of each class's support vectors: the worst misclassified, then the least used."""
+        machines = self.machines
+        pool, support = machines.pool, machines.support
+        margins = machines.margins(machines.sums, pool.labels)
+        worth = np.where(margins < E("CUT", 0), margins - 1, machines.alpha.sum(axis=0))
+        share, stay = EVICT_TO * self.budget / np.count_nonzero(support), np.ones(len(pool))
+        for label in np.flatnonzero(machines.present):
+            rows = np.flatnonzero(support & (pool.labels == label))
+            stay[rows[np.argsort(worth[rows])[: -max(1, int(share * len(rows)))]]] = 0
+        self.shunned.add(pool, np.flatnonzero(stay == 0), self.rng)
+        machines.lighten(stay, threads)
+        machines.keep(np.flatnonzero(stay))

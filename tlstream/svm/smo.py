@@ -1,0 +1,149 @@
+"""The compiled steps of the dual solver: choose a block of rows, and solve it by second-order SMO.
+
+With g = target − Gθ, raising θi gains `g[i] + _rise` and lowering it gains `−(g[i] + _fall)`. The solution is
+optimal when no rise is above any fall; the bias lies between them.
+"""
+
+import numpy as np
+from numba import float32, float64, int64, njit, types
+
+from tlstream.kernels.compiled import INDEX, compiled, reads
+from tlstream.kernels.lanes import LANES, aligned, best_tag, fma, larger, load, spread, store, tagged
+
+# Finite, because a tag in the low bits of infinity would make it NaN.
+BLOCKED = 1e30
+BINS = 256
+
+Dual = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]
+"""θ, g, lower, upper, ε."""
+DUAL = types.Tuple((float64[::1], float64[::1], reads(float64), reads(float64), float64))
+
+
+@njit(inline="always")
+def _rise(theta: float, upper: float, epsilon: float) -> float:
+    return (-epsilon if theta >= 0 else epsilon) if theta < upper else -BLOCKED
+
+
+@njit(inline="always")
+def _fall(theta: float, lower: float, epsilon: float) -> float:
+    return (-epsilon if theta > 0 else epsilon) if theta > lower else BLOCKED
+
+
+@compiled(DUAL, float64[::1], float64[::1])
+def survey(dual: Dual, rises: np.ndarray, falls: np.ndarray) -> tuple[float, float, float]:
+    """Fill in each row's rise and fall; return the highest rise, the lowest fall and the bias."""
+    theta, g, lower, upper, epsilon = dual
+    for i in range(len(theta)):
+        rises[i] = g[i] + _rise(theta[i], upper[i], epsilon)
+        falls[i] = g[i] + _fall(theta[i], lower[i], epsilon)
+    top, bottom, total, free = -BLOCKED, BLOCKED, 0.0, 0
+    for i in range(len(theta)):
+        top = rises[i] if rises[i] > top else top
+        bottom = falls[i] if falls[i] < bottom else bottom
+        total += rises[i] * (rises[i] == falls[i])
+        free += rises[i] == falls[i]
+    if free:
+        return top, bottom, total / free
+    if top == -BLOCKED:
+        return top, bottom, 0.0 if bottom == BLOCKED else bottom
+    return top, bottom, top if bottom == BLOCKED else (top + bottom) / 2
+
+
+@njit
+def _worst(values: np.ndarray, first: float, last: float, taken: np.ndarray, block: np.ndarray, filled: int) -> int:
+    """Fill `block` with the rows whose values are nearest `first` and short of `last`, ranked by a histogram."""
+    scale = BINS / (last - first)
+    counts, ranks = np.zeros(BINS, np.int64), np.empty(len(values), np.int64)
+    for i in range(len(values)):
+        rank = (values[i] - first) * scale
+        ranks[i] = int64(rank) if rank < BINS and not taken[i] else BINS
+    for rank in ranks:
+        if rank < BINS:
+            counts[rank] += 1
+    edge, spare = 0, len(block) - filled
+    while edge < BINS - 1 and counts[edge] < spare:
+        spare -= counts[edge]
+        edge += 1
+    for i in range(len(values)):
+        if ranks[i] <= edge and (ranks[i] < edge or spare > 0):
+            spare -= ranks[i] == edge
+            block[filled], taken[i] = i, True
+            filled += 1
+    return filled
+
+
+@compiled(reads(float64), reads(float64), float64, float64, INDEX, int64[::1], int64)
+def choose(
+    rises: np.ndarray, falls: np.ndarray, top: float, bottom: float, before: np.ndarray, block: np.ndarray, carry: int
+) -> int:
+    """Fill `block` with free rows of the block `before` and the worst violators; return how many it holds."""
+    taken, filled = np.zeros(len(rises), np.bool_), 0
+    # Without the free rows, successive blocks undo each other's work.
+    for i in before[::-1]:
+        if rises[i] == falls[i] and filled < carry:
+            taken[i] = True
+            filled += 1
+            block[filled - 1] = i
+    for k in range(filled // 2):
+        block[k], block[filled - 1 - k] = block[filled - 1 - k], block[k]
+    filled = _worst(rises, top, bottom, taken, block[: (len(block) + filled) // 2], filled)
+    return _worst(falls, bottom, top, taken, block, filled)
+
+
+@compiled(DUAL, INDEX, reads(float32, 2), float64, float64, int64[::1], float32[::1])
+def solve_block(
+    dual: Dual, block: np.ndarray, G: np.ndarray, bias: float, tol: float, moved: np.ndarray, changes: np.ndarray
+) -> tuple[int, int]:
+    """Optimise θ[block], whose matrix is `G`. List the rows that moved and by how much; return their count and the steps."""
+    theta, gradient, lower, upper, epsilon = dual
+    size, width = G.shape
+    g, rise, fall, diagonal = aligned(width), aligned(width), aligned(width), aligned(width)
+    before, largest = np.empty(size), 1e-30
+    for t in range(width):
+        g[t], rise[t], fall[t], diagonal[t] = 0, -BLOCKED, BLOCKED, 0
+    for t in range(size):
+        row = block[t]
+        # Measured from the bias, the gradients that matter are small, and float32 resolves them.
+        before[t], g[t], diagonal[t] = theta[row], gradient[row] - bias, G[t, t]
+        rise[t], fall[t] = _rise(theta[row], upper[row], epsilon), _fall(theta[row], lower[row], epsilon)
+        largest = max(largest, abs(G[t, t]))
+    flattest = 1e-6 * largest
+
+    i, j, step, steps = 0, 0, 0.0, 0
+    while steps < 50 * size:
+        best = spread(-BLOCKED)
+        for t in range(0, width, LANES):
+            now = fma(load(G, j * width + t) - load(G, i * width + t), step, load(g, t))
+            store(g, t, now)
+            best = larger(tagged(now + load(rise, t), t), best)
+        i = best_tag(best)
+        if i >= size:
+            break
+        top = g[i] + rise[i]
+        best, widest = spread(0), spread(0)
+        for t in range(0, width, LANES):
+            gap = larger(top - (load(g, t) + load(fall, t)), 0)
+            curve = larger(fma(load(G, i * width + t), -2, load(diagonal, t) + diagonal[i]), flattest)
+            widest = larger(tagged(gap + 1e-20, t), widest)
+            best = larger(tagged(fma(gap, gap / curve, 1e-30), t), best)
+        j, far = best_tag(best), best_tag(widest)
+        if j >= size or not top - (g[far] + fall[far]) > tol:
+            break
+        a, b = block[i], block[j]
+        # A step stops at zero, where the slope of ε|θ| changes.
+        ceiling = min(upper[a], 0.0) if theta[a] < 0 and epsilon > 0 else upper[a]
+        floor = max(lower[b], 0.0) if theta[b] > 0 and epsilon > 0 else lower[b]
+        free_step = (top - (g[j] + fall[j])) / max(diagonal[i] + diagonal[j] - 2 * G[i, j], flattest)
+        step = min(free_step, ceiling - theta[a], theta[b] - floor)
+        theta[a] = ceiling if step >= (ceiling - theta[a]) * (1 - 1e-12) else theta[a] + step
+        theta[b] = floor if step >= (theta[b] - floor) * (1 - 1e-12) else theta[b] - step
+        rise[i], fall[i] = _rise(theta[a], upper[a], epsilon), _fall(theta[a], lower[a], epsilon)
+        rise[j], fall[j] = _rise(theta[b], upper[b], epsilon), _fall(theta[b], lower[b], epsilon)
+        steps += 1
+
+    count = 0
+    for t in range(size):
+        if theta[block[t]] != before[t]:
+            moved[count], changes[count] = block[t], theta[block[t]] - before[t]
+            count += 1
+    return count, steps

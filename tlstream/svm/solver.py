@@ -1,0 +1,170 @@
+"""The dual solver behind every SVM here: classification, regression and parameter transfer.
+
+    maximise −½θᵀGθ + targetᵀθ − ε‖θ‖₁    subject to Σθ = 0, lower ≤ θ ≤ upper
+
+There is no kernel cache. A block of rows is solved on its own small matrix, and one fused pass then brings the
+other gradients up to date.
+"""
+
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from tlstream.errors import InputError
+from tlstream.kernels.kernel import Kernel, spread_over
+from tlstream.kernels.rows import Rows, as_matrix
+from tlstream.svm.smo import Dual, choose, solve_block, survey
+
+BLOCK = int(os.environ.get("BLOCK", 384))
+CARRY = float(os.environ.get("CARRY", 0.5))
+INNER = float(os.environ.get("INNER", 0.1))
+SLACK = float(os.environ.get("SLACK", 0.3))
+STEPS_PER_ROW = 2000
+STATS = [0, 0, 0]
+
+_IDENTITY = spread_over(np.arange(BLOCK), np.ones(BLOCK))
+
+
+class Gram:
+    """G = K over some of `rows`, evaluated on demand."""
+
+    def __init__(self, kernel: Kernel, rows: Rows, threads: int = 1) -> None:
+        self.kernel, self.rows, self.threads = kernel, rows, threads
+
+    def block(self, chosen: np.ndarray) -> np.ndarray:
+        """G[chosen, chosen], with spare columns."""
+        return self.kernel.sums(self.rows, chosen, self.rows, chosen, _IDENTITY, len(chosen))
+
+    def times(self, asked: np.ndarray, used: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """G[asked, used] @ weights."""
+        coef = spread_over(np.zeros(len(used), np.int32), weights)
+        return self.kernel.sums(self.rows, asked, self.rows, used, coef, 1, self.threads)[0, : len(asked)]
+
+
+class TaskGram(Gram):
+    """G[i, j] = (shared + [tasks[i] == tasks[j]]) K[i, j]."""
+
+    def __init__(self, kernel: Kernel, rows: Rows, tasks: np.ndarray, shared: float) -> None:
+        super().__init__(kernel, rows)
+        self.tasks, self.shared = np.unique(tasks, return_inverse=True)[1], shared
+
+    def block(self, chosen: np.ndarray) -> np.ndarray:
+        G, tasks = super().block(chosen), self.tasks[chosen]
+        G[:, : len(chosen)] *= np.float32(self.shared) + (tasks[:, None] == tasks)
+        return G
+
+    def times(self, asked: np.ndarray, used: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        coef = spread_over(self.tasks[used], weights)
+        by_task = self.kernel.sums(self.rows, asked, self.rows, used, coef, self.tasks.max() + 1)[:, : len(asked)]
+        return self.shared * by_task.sum(axis=0, dtype=np.float64) + by_task[self.tasks[asked], np.arange(len(asked))]
+
+
+def solve_dual(
+    kernel: Kernel,
+    X: Any,
+    target: Any,
+    lower: Any,
+    upper: Any,
+    *,
+    epsilon: float = 0.0,
+    tasks: Any = None,
+    shared: float = 0.0,
+    start: Any = None,
+    tol: float = 1e-3,
+) -> tuple[np.ndarray, float]:
+    """Return θ and the bias b of f = Gθ + b. The bounds must allow 0; `start` need not be feasible.
+
+    G is the kernel matrix of `X` or, with `tasks`, (shared + [tasks[i] == tasks[j]]) K[i, j].
+
+    >>> theta, bias = solve_dual(Kernel("linear"), [[0.0], [2.0]], [-1, 1], [-9, 0], [0, 9])
+    >>> theta.tolist(), bias
+    ([-0.5, 0.5], -1.0)
+    """
+    X = as_matrix(X)
+    rows, everyone = Rows.of(X, kernel.origin(X)), np.arange(X.shape[0])
+    gram = Gram(kernel, rows) if tasks is None else TaskGram(kernel, rows, np.asarray(tasks), shared)
+    g, lower, upper = (np.full(len(rows), values, np.float64) for values in (target, lower, upper))
+    theta = np.zeros(len(rows))
+    if start is not None:
+        theta = np.clip(np.asarray(start, np.float64), lower, upper)
+        balance(theta, g)
+        used = np.flatnonzero(theta)
+        g -= gram.times(everyone, used, theta[used])
+    return theta, optimise(gram, everyone, (theta, g, lower, upper, float(epsilon)), tol)
+
+
+def balance(theta: np.ndarray, g: np.ndarray) -> None:
+    """Restore Σθ = 0 in place, by zeroing the rows of the heavier sign that gain least from their θ."""
+    excess = theta.sum()
+    heavy = np.flatnonzero(theta * excess > 0)
+    heavy = heavy[np.argsort(g[heavy] * excess)]
+    sizes = np.abs(theta[heavy])
+    theta[heavy] = np.sign(excess) * np.clip(np.cumsum(sizes) - abs(excess), 0, sizes)
+
+
+def optimise(gram: Gram, members: np.ndarray, dual: Dual, tol: float) -> float:
+    """Improve θ and g = target − Gθ in place until no pair of rows gains more than `tol`; return the bias.
+
+    `members` says which rows of `gram` the problem is about. Rows that rest firmly on a bound sit out, and learn of
+    the net change afterwards.
+    """
+    theta, g, lower, upper, epsilon = dual
+    rises, falls = np.empty((2, len(theta)))
+    steps = STEPS_PER_ROW * (len(theta) + 1000)
+    while True:
+        top, bottom, bias = survey(dual, rises, falls)
+        if not np.isfinite(g.sum()):
+            raise InputError("the kernel's values overflow; scale the features, or lower gamma or the degree")
+        if top - bottom <= tol:
+            return bias
+        if steps <= 0:
+            warnings.warn("the SVM solver stopped early; scale the features or lower C", ConvergenceWarning, 2)
+            return bias
+        if len(theta) <= BLOCK:
+            steps -= _descend(gram, members, dual, tol, steps)
+            continue
+        slack = (
+            SLACK * min(top - bottom, 2 * abs(bias - top), 2 * abs(bias - bottom)) / 2
+            if 0
+            else SLACK * min(top - bottom, 1.0)
+        )
+        awake = (rises > bias - slack) | (falls < bias + slack)
+        active, resting = np.flatnonzero(awake), np.flatnonzero(~awake)
+        part = (theta[active], g[active], lower[active], upper[active], epsilon)
+        steps -= _descend(
+            gram, members[active], part, max(tol, (top - bottom) / float(os.environ.get("STAGE", 30))), steps
+        )
+        change = part[0] - theta[active]
+        moved = np.flatnonzero(change)
+        theta[active], g[active] = part[:2]
+        g[resting] -= gram.times(members[resting], members[active[moved]], change[moved])
+
+
+def _descend(gram: Gram, members: np.ndarray, dual: Dual, tol: float, allowed: int) -> int:
+    """Solve block after block, and return the steps spent."""
+    g = dual[1]
+    rises, falls = np.empty((2, len(g)))
+    moved, changes = np.empty(BLOCK, np.int64), np.empty(BLOCK, np.float32)
+    block, spent = np.arange(len(g) if len(g) <= BLOCK else 0), 0
+    while spent < allowed:
+        top, bottom, bias = survey(dual, rises, falls)
+        if not top - bottom > tol:
+            break
+        goal = 0.9 * tol
+        if len(g) > BLOCK:
+            before, block = block, np.empty(BLOCK, np.int64)
+            block = block[: choose(rises, falls, top, bottom, before, block, int(CARRY * BLOCK))]
+            goal = max(tol / 2, (top - bottom) * INNER)
+        count, steps = solve_block(dual, block, gram.block(members[block]), bias, goal, moved, changes)
+        if not count:
+            return allowed
+        g -= gram.times(members, members[moved[:count]], changes[:count])
+        # The pass over all gradients counts too, so that the cap on steps is a cap on time.
+        spent += steps + len(g) * count // 500 + 500
+        STATS[0] += 1
+        STATS[1] += steps
+        STATS[2] += len(g) * count
+    return spent + 1
