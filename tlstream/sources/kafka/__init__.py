@@ -1,0 +1,1 @@
+"""Kafka topics as inputs, and the way to fill one from a file."""
