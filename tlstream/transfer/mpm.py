@@ -7,13 +7,14 @@ For classes x and y, with m = x̄ - ȳ and the rows of U the gaps between the ta
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import combinations, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dposv
 
 from tlstream.errors import InputError
+from tlstream.matrix.votes import class_pairs
 from tlstream.state import stored
 from tlstream.transfer.moments import ClassMoments
 
@@ -90,7 +91,7 @@ def _solve(
 
 @stored("MPMPlanes")
 class Planes:
-    """One TL-MPM hyperplane aᵀz = b for each pair of `classes`, in the order of `itertools.combinations`.
+    """One TL-MPM hyperplane aᵀz = b for each pair of `classes`, in the order of `class_pairs`.
 
     `shrinkage` is how many target rows a source class's moments count for. `ridge` (ρ) is added to the covariances'
     diagonals: one number, or one per feature. A class that one side lacks takes the other's moments. A pair with
@@ -116,7 +117,7 @@ class Planes:
     ) -> None:
         self.classes = list(classes)
         self.transfer, self.shrinkage, self.ridge, self.eta, self.tol = transfer, shrinkage, ridge, eta, tol
-        self.pairs = np.array(list(combinations(range(len(classes)), 2)), int).reshape(-1, 2)
+        self.pairs = class_pairs(len(classes))
         self.normals = np.zeros((len(self.pairs), target.means.shape[1]))  # a, pointing to the pair's first class
         self.offsets = np.zeros(len(self.pairs))  # b
         self.spreads = np.full((len(self.pairs), 3), np.inf)  # σx, σy, λτ

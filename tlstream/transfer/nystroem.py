@@ -83,3 +83,9 @@ def median_gamma(groups: Sequence[Any], rng: np.random.Generator) -> float:
     if sum(map(len, distances)):
         return float(1 / np.median(np.concatenate(distances)))
     return median_gamma([stack([X[:1] for X in groups])], rng) if len(groups) > 1 else 1.0
+
+
+def default_gamma(kernel: str, groups: Sequence[Any], rng: np.random.Generator) -> float:
+    """`median_gamma`, in the units of the named kernel: the Laplacian's ‖·‖₁ is about √width times ‖·‖₂."""
+    gamma = median_gamma(groups, rng)
+    return float(np.sqrt(gamma / groups[0].shape[1])) if kernel == "laplacian" else gamma
