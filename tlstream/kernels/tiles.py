@@ -17,49 +17,104 @@ RBF, LAPLACIAN, POLYNOMIAL = range(3)
 LOG2E = 1.4426950408889634
 # ‖q‖² − 2q·s + ‖s‖² loses about 1e-7 of its largest term. Past this size in the exponent, rows are subtracted.
 FAR = 256.0
+GROUP = 24
+STRETCH = 32
+# Lines that are a power of two apart would compete for the same few sets of the cache.
+PITCH = LANES + 16
 
 Parts = tuple[np.ndarray, np.ndarray, np.ndarray]
+Panel = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The cells, where each feature's line starts in them, and each line's feature."""
 FORMULA = types.Tuple((int64, types.float64, types.float64, int64))
 
+# These functions allocate nothing, and counting references to their arrays would cost more than their arithmetic.
+_inner = njit(forceinline=True, _nrt=False)
 
-@njit(inline="always")
+
+@_inner
 def _size(kind: int, value: Any) -> Any:
     return abs(value) if kind == LAPLACIAN else value * value
 
 
-@njit(inline="always")
-def _norm(kind: int, rows: Parts, row: int) -> float:
-    total = 0.0
-    for entry in range(uint64(rows[0][row]), uint64(rows[0][row + 1])):
-        total += _size(kind, rows[2][entry])
-    return total
-
-
-@njit
-def _pack(rows: Parts, chosen: np.ndarray, panel: np.ndarray, line_of: np.ndarray, features: np.ndarray) -> int:
+@_inner
+def _pack(kind: int, rows: Parts, chosen: np.ndarray, panel: Panel, norms: np.ndarray) -> int:
     """Scatter the chosen rows into the panel and return its number of lines. Line 0 stands for unused features."""
     starts, columns, values = rows
+    cells, line_at, features = panel
     lines = 1
     for lane in range(len(chosen)):
-        row = chosen[lane]
+        row, norm = chosen[lane], 0.0
         for entry in range(uint64(starts[row]), uint64(starts[row + 1])):
             feature = uint32(columns[entry])
-            if line_of[feature] == 0:
-                line_of[feature], features[lines] = lines, feature
-                store(panel, lines * LANES, spread(0))
+            if line_at[feature] == 0:
+                line_at[feature], features[lines] = lines * PITCH, feature
+                store(cells, lines * PITCH, spread(0))
                 lines += 1
-            panel[uint64(line_of[feature] * LANES + lane)] = values[entry]
+            cells[line_at[feature] + uint64(lane)] = values[entry]
+            norm += _size(kind, values[entry])
+        norms[lane] = norm
     return lines
 
 
-@njit
-def _distances(kind: int, panel: np.ndarray, lines: int, point: np.ndarray) -> Any:
-    """From each row of the panel to `point`, which has a value for each line: L1 or squared L2."""
-    total = spread(0)
-    for line in range(lines):
-        gap = load(panel, line * LANES) - point[line]
-        total = total + absolute(gap) if kind == LAPLACIAN else fma(gap, gap, total)
+@_inner
+def _overlap(kind: int, basis: Parts, begin: int, end: int, panel: Panel, total: Any) -> Any:
+    """Add the share of these entries of a basis row s in q·s or, for the Laplacian, in ‖q − s‖₁ − ‖q‖₁."""
+    _, columns, values = basis
+    cells, line_at, _ = panel
+    if kind == LAPLACIAN:
+        for entry in range(uint64(begin), uint64(end)):
+            q = load(cells, line_at[uint32(columns[entry])])
+            total = total + (absolute(q - values[entry]) - absolute(q))
+    else:
+        for entry in range(uint64(begin), uint64(end)):
+            total = fma(load(cells, line_at[uint32(columns[entry])]), values[entry], total)
     return total
+
+
+@_inner
+def _head_start(kind: int, basis: Parts, group: np.ndarray, panel: Panel, totals: np.ndarray) -> None:
+    """Sum all but the last stretch of each row. The rows advance together, so the lines they read stay in cache."""
+    done, unfinished = 0, True
+    while unfinished:
+        unfinished = False
+        for member in range(len(group)):
+            begin = basis[0][group[member]] + done
+            if begin + STRETCH < basis[0][group[member] + 1]:
+                total = load(totals, member * LANES) if done else spread(0)
+                store(totals, member * LANES, _overlap(kind, basis, begin, begin + STRETCH, panel, total))
+                unfinished = True
+        done += STRETCH
+
+
+@_inner
+def _distances(kind: int, basis: Parts, row: int, panel: Panel, point: np.ndarray) -> Any:
+    """From each row of the panel to a basis row, by subtraction: L1 or squared L2. `point` is zeroed scratch."""
+    starts, columns, values = basis
+    cells, line_at, _ = panel
+    apart = 0.0
+    for entry in range(starts[row], starts[row + 1]):
+        at = line_at[columns[entry]]
+        point[at // PITCH] = values[entry]
+        apart += 0.0 if at else _size(kind, values[entry])
+    total = spread(apart)
+    for line in range(1, len(point)):
+        gap = load(cells, line * PITCH) - point[line]
+        total = total + absolute(gap) if kind == LAPLACIAN else fma(gap, gap, total)
+        point[line] = 0
+    return total
+
+
+@njit
+def _panel(rows: Parts, asked: np.ndarray, width: int) -> Panel:
+    """An empty panel that is large enough for any `LANES` consecutive rows of `asked`."""
+    most, entries = 0, 0
+    for i in range(len(asked)):
+        entries = (entries if i % LANES else 0) + rows[0][asked[i] + 1] - rows[0][asked[i]]
+        most = max(most, entries)
+    lines = min(most, width) + 1
+    cells = aligned(lines * PITCH)
+    store(cells, 0, spread(0))
+    return cells, np.zeros(width, np.uint32), np.zeros(lines, np.uint32)
 
 
 @compiled(FORMULA, int64, CSR, INDEX, CSR, INDEX, CSR, float32[:, ::1], int64)
@@ -76,64 +131,47 @@ def accumulate(
 ) -> None:
     """out[o, offset + i] = Σj coef[j, o] · k(queries[asked[i]], basis[used[j]]), written in whole panels."""
     kind, gamma, coef0, degree = formula
-    starts, columns, values = basis
+    starts, _, values = basis
     coef_starts, outputs, weights = coef
     rate = float32(-gamma * LOG2E)
-
-    sizes = np.empty(len(used), np.float32)
+    panel = _panel(queries, asked, width)
+    sums, norms, totals = aligned(len(out) * LANES), aligned(LANES), aligned(GROUP * LANES)
+    sizes, point = np.zeros(len(used), np.float32), np.zeros(len(panel[2]), np.float32)
+    longest = 0
     for j in range(len(used)):
-        sizes[j] = _norm(kind, basis, used[j]) * rate
-    most = 0
-    for first in range(0, len(asked), LANES):
-        entries = 0
-        for row in asked[first : first + LANES]:
-            entries += queries[0][row + 1] - queries[0][row]
-        most = max(most, entries)
-    most = min(most, width) + 1
-    panel, sums, norms = aligned(most * LANES), aligned(len(out) * LANES), aligned(LANES)
-    line_of, features, point = np.zeros(width, np.uint32), np.empty(most, np.uint32), np.zeros(most, np.float32)
-    store(panel, 0, spread(0))
-    store(norms, 0, spread(0))
+        size, longest = 0.0, max(longest, starts[used[j] + 1] - starts[used[j]])
+        for entry in range(uint64(starts[used[j]]), uint64(starts[used[j] + 1])):
+            size += _size(kind, values[entry])
+        sizes[j] = float32(size) * rate
 
     for first in range(0, len(asked), LANES):
-        lines = _pack(queries, asked[first : first + LANES], panel, line_of, features)
-        for lane in range(min(LANES, len(asked) - first)):
-            norms[lane] = _norm(kind, queries, asked[first + lane]) * rate
+        store(norms, 0, spread(0))
+        lines = _pack(kind, queries, asked[first : first + LANES], panel, norms)
+        store(norms, 0, load(norms, 0) * rate)
         for output in range(len(out)):
             store(sums, output * LANES, spread(0))
-        for j in range(len(used)):
-            row = uint64(used[j])
-            entries_of_row = range(uint64(starts[row]), uint64(starts[row + uint64(1)]))
-            total = spread(0)
-            if kind != POLYNOMIAL and sizes[j] < -FAR:
-                apart = float32(0)
-                for entry in entries_of_row:
-                    line = line_of[uint32(columns[entry])]
-                    if line:
-                        point[line] = values[entry]
-                    else:
-                        apart += _size(kind, values[entry])
-                k = exp2((_distances(kind, panel, lines, point) + apart) * rate)
-                for entry in entries_of_row:
-                    point[line_of[uint32(columns[entry])]] = 0
-            elif kind == LAPLACIAN:
-                for entry in entries_of_row:
-                    q = load(panel, line_of[uint32(columns[entry])] * LANES)
-                    total = total + (absolute(q - values[entry]) - absolute(q))
-                k = exp2(fma(total, rate, load(norms, 0)))
-            else:
-                for entry in entries_of_row:
-                    total = fma(load(panel, line_of[uint32(columns[entry])] * LANES), values[entry], total)
-                if kind == RBF:
+        for lead in range(0, len(used), GROUP):
+            if longest > STRETCH:
+                _head_start(kind, basis, used[lead : lead + GROUP], panel, totals)
+            for j in range(uint64(lead), uint64(min(lead + GROUP, len(used)))):
+                begin, end, total = starts[uint64(used[j])], starts[uint64(used[j] + 1)], spread(0)
+                if end - begin > STRETCH:
+                    begin, total = end - 1 - (end - 1 - begin) % STRETCH, load(totals, (int64(j) - lead) * LANES)
+                total = _overlap(kind, basis, begin, end, panel, total)
+                if kind == POLYNOMIAL:
+                    k, total = spread(1), fma(total, gamma, coef0)
+                    for _power in range(degree):
+                        k = k * total
+                elif sizes[j] < -FAR:
+                    k = exp2(_distances(kind, basis, used[j], panel, point[:lines]) * rate)
+                elif kind == RBF:
                     k = exp2(fma(total, float32(-2) * rate, load(norms, 0) + sizes[j]))
                 else:
-                    k, total = spread(1), fma(total, gamma, coef0)
-                    for _ in range(degree):
-                        k = k * total
-            for entry in range(uint64(coef_starts[j]), uint64(coef_starts[j + 1])):
-                at = outputs[entry] * LANES
-                store(sums, at, fma(k, weights[entry], load(sums, at)))
+                    k = exp2(fma(total, rate, load(norms, 0)))
+                for entry in range(uint64(coef_starts[j]), uint64(coef_starts[j + uint64(1)])):
+                    at = outputs[entry] * LANES
+                    store(sums, at, fma(k, weights[entry], load(sums, at)))
         for output in range(len(out)):
             store(out, output * out.shape[1] + offset + first, load(sums, output * LANES))
         for line in range(1, lines):
-            line_of[features[line]] = 0
+            panel[1][panel[2][line]] = 0
