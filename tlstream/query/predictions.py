@@ -4,25 +4,50 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tlstream.errors import InputError
+from tlstream.tables import values
+from tlstream.tables.frames import flattened
 
 
 def predictions(model: Any, table: pa.Table, ids: pa.Array | None = None) -> pa.Table:
     """The id, `prediction` and `probability_<class>` of each row. Rows with no id of their own take `ids`."""
-    schema = getattr(model, "schema_", None)
-    X = _by_position(model, table) if schema is None else schema.transform(table)
-    return answers(model, X, pa.array(np.arange(len(table))) if ids is None else ids)
+    X, ids, bad = encode_queries(model, table, ids)
+    if bad:
+        raise InputError(f"row {min(bad)} (counting from 0): {bad[min(bad)]}")
+    return answers(model, X, ids)
+
+
+def encode_queries(model: Any, table: pa.Table, ids: pa.Array | None) -> tuple[Any, pa.Array, dict[int, str]]:
+    """Features and ids for every row, and the reason for each row that cannot be answered."""
+    if schema := getattr(model, "schema_", None):
+        encoded = schema.encode(table, labels=False)
+        X, own, bad = encoded.X, encoded.ids, encoded.bad
+        if len(table) and encoded.featureless.all() and not bad:
+            # Absent keys are gaps, but records that hold nothing but gaps were meant for another model.
+            schema.require(flattened(table).column_names, "the input")
+    else:
+        X, bad = _by_position(model, table)
+        own = values.identifiers(table["id"]) if "id" in table.column_names else None
+    if own is not None and not own.null_count:
+        return X, own, bad
+    ids = pa.array(np.arange(len(table))).cast(pa.string()) if ids is None else ids
+    return X, ids if own is None else pc.coalesce(own, ids), bad
 
 
 def answers(model: Any, X: Any, ids: pa.Array) -> pa.Table:
     schema = getattr(model, "schema_", None)
     columns = {schema.id_name if schema else "id": ids}
+    if not len(ids):
+        return answers(model, np.zeros((1, X.shape[1])), pa.array([""])).slice(0, 0)
+    if not getattr(model, "ready", True):
+        raise InputError("this version cannot predict yet: it has no source, and too few labels")
     if not hasattr(model, "classes_"):
-        values = model.predict(X).reshape(len(ids), -1)
-        names = schema.labels if schema and schema.labels else range(values.shape[1])
-        headers = ["prediction"] if values.shape[1] == 1 else [f"prediction_{name}" for name in names]
-        return pa.table(columns | dict(zip(headers, values.T, strict=True)))
+        outputs = model.predict(X).reshape(len(ids), -1).T
+        names = schema.labels if schema and schema.labels else range(len(outputs))
+        headers = ["prediction"] if len(outputs) == 1 else [f"prediction_{name}" for name in names]
+        return pa.table(columns | dict(zip(headers, outputs, strict=True)))
     probabilities = model.predict_proba(X) if hasattr(model, "predict_proba") else None
     predicted = model.predict(X) if probabilities is None else model.classes_[probabilities.argmax(axis=1)]
     columns["prediction"] = schema.label_array(predicted) if schema else pa.array(predicted)
@@ -32,9 +57,17 @@ def answers(model: Any, X: Any, ids: pa.Array) -> pa.Table:
     return pa.table(columns)
 
 
-def _by_position(model: Any, table: pa.Table) -> np.ndarray:
-    """For a model that was fitted on arrays, and so has no schema."""
+def _by_position(model: Any, table: pa.Table) -> tuple[np.ndarray, dict[int, str]]:
+    """For a model without a schema: its columns by name if it knows them, else all but the id, in order."""
     names = list(getattr(model, "feature_names_in_", [name for name in table.column_names if name != "id"]))
+    if missing := [name for name in names if name not in table.column_names]:
+        raise InputError(f"the rows have no column {missing[0]!r}")
     if len(names) != model.n_features_in_:
-        raise InputError(f"the model takes {model.n_features_in_} columns, in order, and the rows have {len(names)}")
-    return np.column_stack([table[name].cast(pa.float64()).to_numpy() for name in names])
+        raise InputError(
+            f"the model was fitted on an array and takes {model.n_features_in_} columns in order; "
+            f"the rows have {len(names)}"
+        )
+    X = np.column_stack([values.numbers(table[name]) for name in names])
+    rows, places = np.nonzero(~np.isfinite(X))
+    X[rows, places] = 0
+    return X, {int(row): f"{names[place]!r} is not a finite number" for row, place in zip(rows, places, strict=True)}

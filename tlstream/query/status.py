@@ -30,7 +30,7 @@ def status(store: Store, version: int | None = None) -> dict[str, Any]:
     }
     beat = store.heartbeat()
     if beat and manifest["job"]:
-        silent = beat["state"] != "stopped" and time.time() - beat["heartbeat_at"] > DEAD_AFTER_SECONDS
+        silent = beat["state"] in ("running", "waiting") and time.time() - beat["heartbeat_at"] > DEAD_AFTER_SECONDS
         state = "dead" if silent else beat["state"]
         about["job"] = {"state": state, "heartbeat_at": beat["heartbeat_at"], "message": beat.get("message")}
         for entry in about["inputs"]:

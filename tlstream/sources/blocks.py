@@ -6,11 +6,12 @@ many workers read them.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 Span = tuple[int, int]
 """The positions from the first up to, and not including, the second."""
@@ -53,6 +54,19 @@ class Block:
     rejects: list[Reject] = field(default_factory=list)
     within: np.ndarray | None = None
     """Where a position can hold several rows (a Kafka message), each row's index there."""
+
+    def filter(self, mask: np.ndarray) -> "Block":
+        within = None if self.within is None else self.within[mask]
+        return replace(self, table=self.table.filter(mask), positions=self.positions[mask], within=within)
+
+    def default_ids(self, name: str) -> pa.Array:
+        """NAME:POSITION, and for a message's rows after the first, NAME:POSITION:INDEX."""
+        parts = (
+            [self.positions] if self.within is None else [self.positions, pa.array(self.within, mask=self.within == 0)]
+        )
+        return pc.binary_join_element_wise(
+            name, *(pc.cast(part, pa.string()) for part in parts), ":", null_handling="skip"
+        )
 
 
 class Reader(Protocol):

@@ -36,6 +36,20 @@ def features(rows: pa.Table, width: int) -> Any:
     return sparse.csr_matrix((flat, indices, offsets - offsets[0]), shape=(len(rows), width))
 
 
+def label_table(keys: np.ndarray, y: np.ndarray) -> pa.Table:
+    """Labels as a table; `label_values` is the way back."""
+    return pa.table(
+        {"key": keys, "label": pa.FixedSizeListArray.from_arrays(y.ravel(), y.shape[1]) if y.ndim > 1 else y}
+    )
+
+
+def label_values(labels: pa.Table) -> np.ndarray:
+    column = labels["label"].combine_chunks()
+    if pa.types.is_fixed_size_list(column.type):
+        return column.flatten().to_numpy().reshape(-1, column.type.list_size)
+    return column.to_numpy(zero_copy_only=False)
+
+
 @dataclass
 class Segment:
     """Part of a log. It stays in memory until it is both written and too large to be fused with the next."""
@@ -109,6 +123,13 @@ class Log:
             last = self.segments.pop()
             table, at = pa.concat_tables([last.table(), table], promote_options="permissive").combine_chunks(), last.at
         self.segments.append(Segment(self.store, len(table), table.nbytes, at, held=table))
+
+    def drop_last(self, rows: int) -> None:
+        while rows > 0 and self.segments:
+            last = self.segments.pop()
+            rows -= last.rows
+            if rows < 0:
+                self._push(last.table().slice(0, -rows), last.at)
 
     def find(self, keys: np.ndarray, columns: list[str]) -> tuple[np.ndarray, pa.Table | None]:
         """The places in `keys` of those that are in the log, in order, and the latest row for each."""

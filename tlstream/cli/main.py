@@ -1,0 +1,70 @@
+"""The entry point: it loads only the command that was asked for, and turns errors into one line."""
+
+import logging
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from tlstream.cli.terminal import printable
+from tlstream.errors import InputError, JobError
+
+COMMANDS = {
+    "demo": "demo",
+    "run": "run",
+    "feed": "feed",
+    "predict": "predict",
+    "status": "status",
+    "ask": "ask",
+    "pin": "pin",
+    "report": "serve",
+    "serve": "serve",
+    "submit": "submit",
+}
+"""The module of each command."""
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("tlstream"))
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Learn a new place from an old place's labels, and a few of its own.
+
+    Example: tlstream demo
+    """
+
+
+def build(names: list[str]) -> typer.Typer:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(_root)
+    for name in names:
+        app.command(name)(getattr(import_module(f"tlstream.cli.{COMMANDS[name]}"), name))
+    return app
+
+
+class _Lines(logging.Handler):
+    """Looks standard error up for each line, because a progress bar swaps it while it is drawn."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(self.format(record)), file=sys.stderr, flush=True)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    log, lines = logging.getLogger("tlstream"), _Lines()
+    lines.setFormatter(logging.Formatter("%(message)s" if sys.stderr.isatty() else "%(asctime)s %(message)s", "%F %T"))
+    log.handlers, log.propagate = [lines], False
+    log.setLevel(logging.INFO)
+    try:
+        build([name for name in arguments[:1] if name in COMMANDS] or list(COMMANDS))(arguments, "tlstream")
+    except (InputError, JobError, OSError) as error:
+        print("error:", printable(" ".join(str(error).splitlines())), file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

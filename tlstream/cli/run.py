@@ -1,0 +1,47 @@
+"""`tlstream run`."""
+
+import logging
+import shlex
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tlstream.cli.flags import given, with_flags
+from tlstream.cli.meter import meter
+from tlstream.runtime.settings import Job, read_job
+
+log = logging.getLogger("tlstream")
+
+
+@with_flags(Job)
+def run(
+    job_file: Annotated[Path | None, typer.Argument(metavar="[JOB.toml]", help="Settings; flags override it.")] = None,
+    **flags: Any,
+) -> None:
+    """Learn from files or Kafka topics, and publish snapshots. Run it again to resume.
+
+    Repeat a flag to give several inputs or columns.
+
+    Example: tlstream run --source white.csv --target red.csv --label quality --store runs/wine
+    """
+    job = read_job(job_file, given(Job, flags))
+    from tlstream.cli.status_text import counts, warnings
+    from tlstream.query.status import status
+    from tlstream.runtime.runner import Runner
+    from tlstream.store.store import Store
+
+    began = time.monotonic()
+    with Runner() as runner, meter() as show:
+        runner.run(job, show)
+    store = Store(job.store)
+    if not store.versions():
+        log.info("stopped before the first snapshot")
+        return
+    about = status(store, store.latest())
+    log.info(
+        "version %d is in %s after %.1f s: %s", about["version"], job.store, time.monotonic() - began, counts(about)
+    )
+    for line in warnings(about, shlex.quote(job.store)):
+        log.warning("%s", line)

@@ -1,0 +1,52 @@
+"""Predictions for whole files: one output row for each input row, in order."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tlstream.errors import InputError
+from tlstream.query.predictions import answers, encode_queries
+from tlstream.sources.blocks import Block, Reject
+from tlstream.sources.files.open import FileInput
+
+log = logging.getLogger("tlstream")
+
+NAMED_FAULTS = 5
+
+
+def predict_files(model: Any, files: Sequence[FileInput]) -> Iterator[pa.Table]:
+    """A row that cannot be read keeps its place and id, with nothing predicted, and is named in the log."""
+    for file in files:
+        if file.columns is not None and (schema := getattr(model, "schema_", None)):
+            schema.require(file.columns, file.label)
+    answered = unanswered = 0
+    for file in files:
+        with closing(file.reader({}, 0, 1, file.mark(None, {}), follow=False)) as reader:
+            while not reader.finished:
+                for block in reader.poll(1):
+                    table, faults = _predict_block(model, block, file.label)
+                    for position, reason in faults[: max(0, NAMED_FAULTS - unanswered)]:
+                        log.warning("no prediction for %s:%d: %s", file.label, position, reason)
+                    answered, unanswered = answered + len(table) - len(faults), unanswered + len(faults)
+                    yield table
+    if not answered:
+        raise InputError(f"{files[0].label} has no row that can be predicted")
+    if unanswered:
+        log.warning("%s of %s rows have no prediction", f"{unanswered:,}", f"{answered + unanswered:,}")
+
+
+def _predict_block(model: Any, block: Block, name: str) -> tuple[pa.Table, list[Reject]]:
+    X, ids, bad = encode_queries(model, block.table, block.default_ids(name))
+    table = answers(model, X, ids)
+    faults = sorted([*block.rejects, *(Reject(block.positions[row], reason) for row, reason in bad.items())])
+    if not faults:
+        return table, faults
+    unread = [reject.position for reject in block.rejects]
+    order = np.argsort(np.r_[block.positions, np.array(unread, int)], kind="stable")
+    ids = pa.concat_arrays([ids, pa.array([f"{name}:{position}" for position in unread], ids.type)])
+    table = table.take(pa.array(order, mask=(order >= len(table)) | np.isin(order, list(bad))))
+    return table.set_column(0, table.column_names[0], ids.take(order)), faults

@@ -1,0 +1,97 @@
+"""Starting a private Ray, or joining a cluster, and checking that the job can run there."""
+
+import logging
+import os
+import secrets
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
+
+from tlstream.errors import InputError, JobError
+from tlstream.store.backends import Folder
+from tlstream.store.store import Store
+
+MOST_BY_DEFAULT = 8
+
+
+def local_cpus() -> int:
+    """The CPUs that this process may use, within its affinity and its container's quota."""
+    from joblib import cpu_count
+
+    return cpu_count()
+
+
+def choose_workers(asked: int | None, cpus: int, useful: int, where: str) -> int:
+    if (asked or 1) > cpus:
+        raise InputError(f"the job needs {asked or 1} CPUs, one for each worker, and {where} has {cpus} (--workers)")
+    return asked or max(1, min(cpus, useful, MOST_BY_DEFAULT))
+
+
+@contextmanager
+def private_ray(actors: int) -> Iterator[None]:
+    """A Ray that listens on loopback, takes a token, contacts nothing, and leaves neither process nor file.
+
+    Ray reads these variables when it is imported, so nothing may import it earlier.
+    """
+    # Ray puts sockets in its folder, and their paths must be short.
+    with tempfile.TemporaryDirectory(prefix="tlstream-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+        os.environ.update(
+            RAY_AUTH_MODE="token",
+            RAY_USAGE_STATS_ENABLED="0",
+            RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+            RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",
+        )
+        import ray
+
+        # No switch stops Ray from probing cloud metadata addresses, but it does not if this file is in HOME.
+        Path(scratch, "ray_bootstrap_config.yaml").write_text("{}")
+        try:
+            with mock.patch.dict(os.environ, HOME=scratch):
+                ray.init(
+                    address="local",
+                    num_cpus=actors,
+                    num_gpus=0,
+                    include_dashboard=False,
+                    object_store_memory=256 << 20,
+                    logging_level=logging.ERROR,
+                    log_to_driver=False,
+                    _temp_dir=scratch,
+                )
+            yield
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def joined_ray(address: str, store: Store) -> Iterator[int]:
+    """Join a cluster, and give the number of its CPUs that are free."""
+    os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
+    import ray
+
+    if isinstance(store.files, Folder) and "runtime_resources" in store.files.root.resolve().parts:
+        raise InputError(
+            f"the store {store.uri} would be in the job's temporary folder, which Ray deletes; "
+            "give an absolute path on a lasting disk, or s3://"
+        )
+    try:
+        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, ray.exceptions.RayError) as error:
+        raise JobError(f"cannot join the Ray cluster at {address}: {str(error).splitlines()[0]}") from None
+    try:
+        # The actors of a job that has just ended take a moment to give their CPUs back.
+        deadline = time.monotonic() + 3
+        while free_cpus() < ray.cluster_resources().get("CPU", 0) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        yield free_cpus()
+    finally:
+        ray.shutdown()
+
+
+def free_cpus() -> int:
+    import ray
+
+    return int(ray.available_resources().get("CPU", 0))

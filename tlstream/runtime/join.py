@@ -1,0 +1,97 @@
+"""Late labels meet their rows, whichever arrives first."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tlstream.runtime.ledger import Ledger
+from tlstream.runtime.reports import Arrival
+from tlstream.store.offers import Offers
+from tlstream.store.store import Store
+from tlstream.store.waiting import Log, features, label_values
+
+FEATURES = ["indices", "values"]
+
+
+@dataclass
+class Lesson:
+    """Labels for the learner. Without `X`, they can only correct labels that it already has."""
+
+    keys: np.ndarray
+    y: np.ndarray
+    X: Any = None
+    picked: np.ndarray | None = None
+
+
+class Join:
+    """Both sides are kept after they meet: the row for a correction, and the label to recognise a repeat."""
+
+    def __init__(self, store: Store, ledger: Ledger, waiting: dict[str, Any], width: int, budget: float) -> None:
+        self.ledger, self.width = ledger, width
+        self.rows = Log(store, waiting.get("rows", []), budget)
+        self.labels = Log(store, waiting.get("labels", []), budget)
+        self.offers = Offers(store)
+
+    def add(self, arrival: Arrival) -> list[Lesson]:
+        lessons = self._add_rows(arrival.rows, arrival.y) if arrival.rows else []
+        lessons += self._add_labels(arrival.late) if arrival.late else []
+        for lesson in lessons:
+            found, offered = self.offers.refresh().find(lesson.keys, ["picked"])
+            lesson.picked = np.zeros(len(lesson.keys), bool)
+            if offered:
+                lesson.picked[found] = offered["picked"].to_numpy()
+        return lessons
+
+    def _add_rows(self, rows: pa.Table, y: np.ndarray) -> list[Lesson]:
+        keys, labelled = rows["key"].to_numpy(), np.flatnonzero(rows["labelled"].to_numpy())
+        awaited, early = self.labels.find(keys, ["label"])
+        # A late label is the later word on a row, so it outranks the one that the row carries.
+        stands = ~np.isin(labelled, awaited)
+        lessons = [self._lesson(rows.take(labelled[stands]), y[stands])] if stands.any() else []
+        if early:
+            distinct = np.unique(keys[awaited])
+            self.ledger.labels_matched += len(distinct) - len(self.rows.find(distinct, ["key"])[0])
+            lessons.append(self._lesson(rows.take(awaited), label_values(early)))
+        self.rows.append(rows)
+        return lessons
+
+    def _add_labels(self, late: pa.Table) -> list[Lesson]:
+        _, from_end = np.unique(late["key"].to_numpy()[::-1], return_index=True)
+        late = late.take(np.sort(len(late) - 1 - from_end))
+        new, repeated = np.ones(len(late), bool), np.zeros(len(late), bool)
+        known, before = self.labels.find(late["key"].to_numpy(), ["label"])
+        if before:
+            new[known] = False
+            repeated[known] = (label_values(late)[known] == label_values(before)).reshape(len(known), -1).all(axis=1)
+        late, new = late.filter(~repeated), new[~repeated]
+        self.labels.append(late)
+        self.ledger.labels_logged += len(late)
+        self.ledger.labels_received += int(new.sum())
+
+        lessons, keys, y = [], late["key"].to_numpy(), label_values(late)
+        for log in (self.rows, self.offers.refresh()):
+            found, rows = log.find(keys, ["key", *FEATURES])
+            if rows:
+                lessons.append(self._lesson(rows, y[found]))
+                self.ledger.labels_matched += int(new[found].sum())
+                keys, y, new = (np.delete(values, found, axis=0) for values in (keys, y, new))
+        return [*lessons, Lesson(keys, y)] if len(keys) else lessons
+
+    def _lesson(self, rows: pa.Table, y: np.ndarray) -> Lesson:
+        return Lesson(rows["key"].to_numpy(), y, features(rows, self.width))
+
+    def status(self) -> dict[str, Any]:
+        received = self.ledger.labels_received
+        # A row that is sent again after its eviction meets its label a second time.
+        matched = min(self.ledger.labels_matched, received)
+        return {
+            "received": received,
+            "matched": matched,
+            "pending": received - matched,
+            "match_rate": matched / received if received else None,
+            "waiting_rows": self.rows.rows,
+            "waiting_bytes": self.rows.bytes,
+            "oldest_waiting_at": self.rows.segments[0].at if self.rows.segments else None,
+        }

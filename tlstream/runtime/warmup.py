@@ -1,0 +1,191 @@
+"""Before anything starts: open and check the inputs, settle the encoding, and name the sources."""
+
+import logging
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tlstream.errors import InputError
+from tlstream.runtime.checkpoint import Checkpoint
+from tlstream.runtime.feeds import open_feeds
+from tlstream.runtime.ledger import unused
+from tlstream.runtime.reports import Feed, Rows, stacked
+from tlstream.runtime.settings import Job
+from tlstream.runtime.sides import label_columns, side_of
+from tlstream.tables.names import no_column, resolve
+from tlstream.tables.schema import Roles, Schema, infer_schema
+
+log = logging.getLogger("tlstream")
+
+SAMPLE_ROWS, SAMPLE_CELLS, SAMPLE_INPUTS = 20_000, 10_000_000, 100
+LEAST_LIVE_ROWS = 200
+MOST_SOURCES = 8
+POOLED = "source"
+
+Samples = list[tuple[Feed, pa.Table]]
+
+
+@dataclass
+class WarmUp:
+    feeds: list[Feed]
+    samples: dict[str, Rows]
+    """Encoded rows from across each source that the store has not met before."""
+
+
+def warm_up(state: Checkpoint) -> WarmUp:
+    job, ledger = state.job, state.ledger
+    feeds = open_feeds(job)
+    met = set(ledger.accounts)
+    ledger.enrol(feeds)
+    for feed in feeds:
+        if job.domain and feed.role != "labels" and (names := feed.columns) and not resolve(job.domain, names):
+            raise no_column(job.domain, names, feed.name, "--domain")
+    sources = [feed for feed in feeds if feed.role == "source"]
+    if state.latest is None:
+        samples = _first_samples(job, feeds, state)
+        state.begin(_settle_schema(job, samples))
+    else:
+        # A file that has joined a known folder joins that folder's source.
+        known = {feed.origin: feed.source for feed in sources if feed.key in met}
+        for feed in sources:
+            feed.source = feed.source or known.get(feed.origin) or (POOLED if ledger.pooled else None)
+        samples = _sample(job, [] if job.domain and known else [feed for feed in sources if feed.source is None])
+    for feed in feeds:
+        _check_columns(state.schema, feed)
+    new = _name_sources(state, sources, [(feed, table) for feed, table in samples if feed.role == "source"])
+    for feed in sources:
+        ledger.accounts[feed.key].source = feed.source
+    if state.latest is None:
+        _announce(state.schema)
+    return WarmUp(feeds, new)
+
+
+def _sample(job: Job, feeds: list[Feed]) -> Samples:
+    """Rows from across each URI's inputs, in proportion to their sizes."""
+    groups = defaultdict(list)
+    for feed in feeds:
+        groups[feed.role, feed.origin].append(feed)
+    samples = []
+    for group in groups.values():
+        group = group[:: -(-len(group) // SAMPLE_INPUTS)]
+        sizes = np.array([feed.input.size(feed.mark) or 1 for feed in group], float)
+        rows = min(SAMPLE_ROWS, SAMPLE_CELLS // len(group[0].columns or " ")) / max(1, len(groups) / 4)
+        for feed, share in zip(group, sizes / sizes.sum(), strict=True):
+            table = feed.input.sample(max(int(rows * share), 50))
+            samples.append(
+                (feed, table.filter(side_of(job, feed, table)) if job.domain and feed.role != "labels" else table)
+            )
+    return samples
+
+
+def _first_samples(job: Job, feeds: list[Feed], state: Checkpoint) -> Samples:
+    """A live job waits for enough rows to settle the encoding on, since that cannot be changed later."""
+    role = "source" if any(feed.role == "source" for feed in feeds) else "target"
+    patient = not job.until_caught_up and any(feed.live for feed in feeds if feed.role == role)
+    wanted, said = [feed for feed in feeds if feed.role != "labels" or role == "target"], False
+    while True:
+        samples = _sample(job, wanted)
+        rows = sum(len(table) for feed, table in samples if feed.role == role)
+        if not patient or rows >= LEAST_LIVE_ROWS:
+            break
+        if not said:
+            log.info("waiting for %d %s rows to settle the columns on; there are %d", LEAST_LIVE_ROWS, role, rows)
+        said = True
+        time.sleep(1)
+        state.ledger.enrol(feeds)
+    for side in ("source", "target"):
+        own = [(feed, table) for feed, table in samples if feed.role == side]
+        if own and not any(len(table) for _, table in own) and (side == role or not any(f.live for f, _ in own)):
+            where = f" for that side of the column {job.domain!r}" if job.domain else ""
+            raise InputError(f"the {side} {', '.join(sorted({feed.origin for feed, _ in own}))} has no rows{where}")
+    return samples
+
+
+def _settle_schema(job: Job, samples: Samples) -> Schema:
+    roles = Roles(tuple(job.label), job.id, tuple(job.features), tuple(job.ignore), job.domain, job.task)
+    source, target = ([table for feed, table in samples if feed.role == role] for role in ("source", "target"))
+    if job.id and not any(map(len, target)) and not any(resolve(job.id, table.column_names) for table in source):
+        # The target is still empty, and only its rows need ids.
+        target = [pa.table({job.id: pa.array([], pa.string())})]
+    schema = infer_schema(roles, source, target)
+    if not schema.labels:
+        raise InputError("name the column to predict with --label")
+    # With no source, the late labels may be all there is to tell what kind of label this is.
+    if late := [label_columns(schema, table) for feed, table in samples if feed.role == "labels"]:
+        schema = infer_schema(roles, source, target + late)
+    if job.learner != "blend" and schema.task != "classify":
+        raise InputError(f"the learner {job.learner} classifies, and this job's task is to regress (--task)")
+    if job.matrix.shape and np.prod(job.matrix.shape) != (width := len(schema.feature_names)):
+        raise InputError(f"the matrix shape {job.matrix.shape} does not hold the {width} encoded columns")
+    return schema
+
+
+def _check_columns(schema: Schema, feed: Feed) -> None:
+    if (names := feed.columns) is None:
+        return
+    if feed.role == "labels":
+        found = label_columns(schema, pa.table([pa.nulls(0)] * len(names), names)).column_names
+        for name in (schema.id_name, *schema.labels):
+            if not resolve(name, found):
+                raise no_column(name, names, feed.name, "--labels takes an id and a label")
+        return
+    schema.require(names, feed.name, label=feed.role == "source")
+    if feed.role == "target" and schema.roles.id and not resolve(schema.roles.id, names):
+        raise no_column(schema.roles.id, names, feed.name, "--id")
+
+
+def _name_sources(state: Checkpoint, sources: list[Feed], samples: Samples) -> dict[str, Rows]:
+    """Each URI, or each value of the domain column, is a source. Pieces that cannot stand alone make one."""
+    schema, ledger = state.schema, state.ledger
+    pieces: dict[str, list[Rows]] = defaultdict(list)
+    for feed, table in samples:
+        encoded = schema.encode(table)
+        good = encoded.labelled.copy()
+        good[list(encoded.bad)] = False
+        names = np.full(len(good), feed.origin, object)
+        if encoded.domains is not None:
+            names = pc.utf8_lower(encoded.domains).fill_null("").to_numpy(zero_copy_only=False)
+            good &= names != ""
+        if len(good) and not good.any():
+            why = next(iter(encoded.bad.values()), "it has no label")
+            raise InputError(f"no sampled row of the source {feed.name} can be used; for the first, {why}")
+        for name in np.unique(names[good]):
+            rows = good & (names == name)
+            pieces[name].append((encoded.X[rows], encoded.y[rows]))
+    found = {name: stacked(rows) for name, rows in pieces.items()}
+    if not found:
+        return {}
+
+    def lacks_classes(y: np.ndarray) -> bool:
+        return schema.task == "classify" and len(np.unique(y)) < 2
+
+    if state.latest is None:
+        no_target = not any(account.role == "target" for account in ledger.accounts.values())
+        apart = len(found) <= MOST_SOURCES and not any(lacks_classes(y) for _, y in found.values())
+        ledger.pooled = not apart or (no_target and len(found) > 1)
+    if ledger.pooled:
+        found = {POOLED: stacked(list(found.values()))}
+    for name, (_, y) in found.items():
+        if lacks_classes(y):
+            raise InputError(
+                f"{name} has one class only: {schema.labels[0]!r} is {schema.label_text(y[0])} in all {len(y):,} rows "
+                "drawn from across it; check --label"
+            )
+    if state.job.domain and not ledger.pooled:
+        return found
+    taken = {account.source or "" for account in ledger.accounts.values()}
+    titles = {name: unused(name, taken) for name in found}
+    for feed in sources:
+        feed.source = feed.source or (POOLED if ledger.pooled else titles.get(feed.origin))
+    return {titles[name]: rows for name, rows in found.items()}
+
+
+def _announce(schema: Schema) -> None:
+    verb = "classifying" if schema.task == "classify" else "regressing on"
+    log.info("task: %s %s from %d columns", verb, ", ".join(map(repr, schema.labels)), len(schema.columns))
+    for name, why in schema.left_out.items():
+        log.info("left out %r: %s", name, why)
