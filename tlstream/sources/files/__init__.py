@@ -1,0 +1,1 @@
+"""Files as inputs: found, recognised, and read in blocks."""

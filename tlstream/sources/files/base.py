@@ -1,0 +1,151 @@
+"""What files of every format share: the mark that shows a change, the partition columns, and the reader."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import pyarrow as pa
+import xxhash
+
+from tlstream.errors import InputError
+from tlstream.sources.blocks import Block, Progress
+from tlstream.sources.files.dealing import Share, block_rows
+from tlstream.sources.files.location import Location
+from tlstream.sources.files.options import ReadOptions
+from tlstream.tables import dates, values
+from tlstream.tables.frames import flattened
+from tlstream.tables.limits import MAX_COLUMNS
+
+Mark = dict[str, Any]
+
+_REHASHED_BYTES = 2**28
+"""A larger file is trusted if its size and time of writing are as they were."""
+
+
+class FileInput(ABC):
+    """One file, which is one split. See `tlstream.sources.blocks.Input`."""
+
+    def __init__(self, location: Location, options: ReadOptions, turn: int, own: list[str] | None, width: int) -> None:
+        if own is not None and len(own) > MAX_COLUMNS:
+            raise InputError(f"{location.label} has {len(own):,} columns, and the limit is {MAX_COLUMNS:,}")
+        self.location, self.options, self.turn = location, options, turn
+        self.name, self.label = location.uri, location.label
+        self.columns = None if own is None else own + [key for key, _ in location.partitions if key not in own]
+        self.block_rows = block_rows(width)
+
+    @abstractmethod
+    def _content(self) -> Iterator[bytes]:
+        """The bytes that the mark is a hash of."""
+
+    @abstractmethod
+    def _positions(self, line_breaks: int) -> int: ...
+
+    @abstractmethod
+    def _may_grow(self, last: bytes, following: bytes) -> bool:
+        """Whether bytes that follow what was read are new rows, given the last byte of that."""
+
+    @abstractmethod
+    def _sample(self, rows: int) -> pa.Table: ...
+
+    @abstractmethod
+    def _blocks(self, share: Share, mark: Mark) -> Iterator[Block]: ...
+
+    def sample(self, rows: int) -> pa.Table:
+        with self.location.reading():
+            return self._completed(self._sample(max(rows, 1)))
+
+    def mark(self, earlier: Any, progress: Progress) -> Mark:
+        earlier = earlier if progress.get(self.name) else None
+        with self.location.reading():
+            stamp = self.location.stamp()
+            if earlier and earlier["stamp"] == stamp and stamp[0] > _REHASHED_BYTES:
+                return earlier
+            digest, size, breaks, last = xxhash.xxh3_128(), 0, 0, b""
+            for chunk in self._content():
+                cut = min(len(chunk), earlier["bytes"] - size) if earlier else len(chunk)
+                digest.update(memoryview(chunk)[:cut])
+                if earlier and cut < len(chunk):
+                    before = chunk[cut - 1 : cut] if cut else last
+                    if digest.hexdigest() != earlier["hash"] or not self._may_grow(before, chunk[cut : cut + 1]):
+                        raise self._changed()
+                    digest.update(memoryview(chunk)[cut:])
+                    earlier = None
+                size, breaks, last = size + len(chunk), breaks + self._line_breaks(chunk), chunk[-1:]
+            if earlier and digest.hexdigest() != earlier["hash"]:
+                raise self._changed()
+            return {"stamp": stamp, "bytes": size, "hash": digest.hexdigest(), "positions": self._positions(breaks)}
+
+    def _line_breaks(self, chunk: bytes) -> int:
+        return 0
+
+    def _changed(self) -> InputError:
+        return InputError(
+            f"{self.name} has changed since rows were read from it; put it back as it was and add rows at its end "
+            "or in a new file, or learn into a new store"
+        )
+
+    def size(self, mark: Any) -> int | None:
+        return mark["positions"]
+
+    def reader(self, progress: Progress, lane: int, lanes: int, mark: Any, *, follow: bool) -> "FileReader":
+        share = Share(
+            self.block_rows, lane, lanes, self.turn, [(low, high) for low, high in progress.get(self.name, [])]
+        )
+        unread = mark["positions"] - sum(high - low for low, high in share.done)
+        return FileReader(self._checked_blocks(share, mark), max(0, unread) // lanes)
+
+    def _checked_blocks(self, share: Share, mark: Mark) -> Generator[Block, None, None]:
+        """A block is handed on only once the file is known to have stayed as it was while the block was read."""
+        stamp, unchecked = mark["stamp"], 0
+        with self.location.reading():
+            blocks = self._blocks(share, mark)
+            while True:
+                block = next(blocks, None)
+                unchecked += 1
+                if self.location.is_local or block is None:
+                    now = self.location.stamp()
+                    # A file that keeps growing would otherwise be hashed again for every block.
+                    patience = mark["bytes"] >> 24 if block is not None and now[0] > stamp[0] else 0
+                    if now != stamp and unchecked > patience:
+                        stamp, unchecked = self.mark(mark, {self.name: [(0, 1)]})["stamp"], 0
+                if block is None:
+                    return
+                block.table = self._completed(block.table)
+                yield block
+
+    def _completed(self, table: pa.Table) -> pa.Table:
+        table = flattened(table)
+        if order := self.options.date_order:
+            columns = [
+                dates.in_order(values.plain(column), order) if values.is_text(column.type) else column
+                for column in table.columns
+            ]
+            table = pa.Table.from_arrays(columns, table.column_names)
+        for key, value in self.location.partitions:
+            if key not in table.column_names:
+                table = table.append_column(key, pa.repeat(pa.scalar(value, pa.string()), len(table)))
+        return table
+
+
+class FileReader:
+    """Hands out one block a call. See `tlstream.sources.blocks.Reader`."""
+
+    def __init__(self, blocks: Generator[Block, None, None], unread: int) -> None:
+        self.finished = False
+        self._blocks, self._unread = blocks, unread
+
+    def poll(self, timeout: float) -> list[Block]:
+        if (block := next(self._blocks, None)) is None:
+            self.finished = True
+            return []
+        self._unread -= block.span[1] - block.span[0]
+        return [block]
+
+    def lag(self) -> int | None:
+        return 0 if self.finished else max(0, self._unread)
+
+    def trouble(self) -> str | None:
+        return None
+
+    def close(self) -> None:
+        self._blocks.close()

@@ -1,0 +1,146 @@
+"""Find the files that a path, folder, glob or s3:// address stands for."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
+
+import pyarrow as pa
+from pyarrow import fs
+
+from tlstream.errors import InputError
+
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_WILDCARD = re.compile(r"[*?\[]")
+_BESIDE_DATA = re.compile(
+    r"(?i)^(readme|licen[cs]e|~\$)|\.(md|rst|names|crc|log|toml|ya?ml|py|ipynb|pdf|png|jpe?g|tmp)$"
+)
+
+
+@dataclass(frozen=True)
+class Location:
+    """One file. It holds no connection."""
+
+    uri: str
+    label: str
+    partitions: tuple[tuple[str, str | None], ...] = ()
+    """The columns that folders named key=value give to every row."""
+
+    @property
+    def is_local(self) -> bool:
+        return not self.uri.startswith("s3://")
+
+    @property
+    def compression(self) -> str | None:
+        return _COMPRESSIONS.get(PurePosixPath(self.uri).suffix.lower())
+
+    @property
+    def suffix(self) -> str:
+        """The extension that names the format."""
+        path = PurePosixPath(self.uri.lower())
+        return PurePosixPath(path.stem).suffix if self.compression else path.suffix
+
+    def seekable(self) -> pa.NativeFile:
+        """The bytes as they are stored."""
+        return _filesystem(self.uri).open_input_file(self.uri.removeprefix("s3://"))
+
+    def stream(self) -> pa.NativeFile:
+        """The bytes, decompressed."""
+        return _filesystem(self.uri).open_input_stream(self.uri.removeprefix("s3://"), compression=self.compression)
+
+    def stamp(self) -> list[int]:
+        """The size and the time of the last write."""
+        info = _filesystem(self.uri).get_file_info(self.uri.removeprefix("s3://"))
+        if not info.is_file:
+            raise InputError(f"{self.uri} is gone; put it back")
+        return [info.size, info.mtime_ns]
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Name the file in whatever goes wrong with it."""
+        try:
+            yield
+        except UnicodeError as error:
+            raise InputError(f"{self.label} is not in the encoding given ({error}); check --encoding") from None
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"cannot read {self.label}: {_first_line(error)}") from None
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0][:300]
+
+
+def _filesystem(uri: str) -> fs.FileSystem:
+    if not uri.startswith("s3://"):
+        return fs.LocalFileSystem()
+    setting = os.environ.get
+    return fs.S3FileSystem(
+        region=setting("AWS_REGION") or setting("AWS_DEFAULT_REGION") or "us-east-1",
+        endpoint_override=setting("AWS_ENDPOINT_URL_S3") or setting("AWS_ENDPOINT_URL") or setting("AWS_ENDPOINT"),
+    )
+
+
+def locate(uri: str) -> list[Location]:
+    """The files, sorted. In a folder, what is hidden or plainly not data is passed over."""
+    uri = uri.removeprefix("file://")
+    if "://" in uri and not uri.startswith("s3://"):
+        raise InputError(f"cannot read files from {uri.partition('://')[0]}://; give a path or an s3:// address")
+    try:
+        root, paths = _in_bucket(uri) if uri.startswith("s3://") else _on_disk(uri)
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"cannot list {uri}: {_first_line(error)}") from None
+    if root is None:
+        return [Location(path, path.rpartition("/")[2]) for path in paths]
+    found = []
+    for path in sorted(set(paths)):
+        *folders, name = parts = path.removeprefix(root).strip("/").split("/")
+        if not any(part.startswith((".", "_")) and "=" not in part for part in parts) and not _BESIDE_DATA.search(name):
+            pairs = [map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder]
+            partitions = tuple((key, None if value == "__HIVE_DEFAULT_PARTITION__" else value) for key, value in pairs)
+            named = [root.rpartition("/")[2]] if folders or not _WILDCARD.search(uri) else []
+            found.append(Location(path, "/".join([*named, *parts]), partitions))
+    if not found:
+        raise InputError(f"there is no data file at {uri}")
+    return found
+
+
+def _fixed_part(pattern: str) -> str:
+    return _WILDCARD.split(pattern)[0].rpartition("/")[0]
+
+
+def _on_disk(uri: str) -> tuple[str | None, list[str]]:
+    path = Path(os.path.abspath(os.path.expanduser(uri)))
+    if path.is_file():
+        return None, [str(path.parent.resolve() / path.name)]
+    if path.is_dir():
+        root, pattern = path.resolve(), "**"
+    elif path.exists():
+        raise InputError(f"{uri} is a pipe or a device, which cannot be read twice; save it as a file")
+    elif _WILDCARD.search(uri):
+        fixed = Path(os.path.abspath(_fixed_part(os.path.expanduser(uri)) or ("/" if uri[0] == "/" else ".")))
+        root, pattern = fixed.resolve(), str(path.relative_to(fixed))
+    else:
+        raise InputError(f"there is no file or folder {uri}")
+    matches = [root / name for name in glob.glob(pattern, root_dir=root, recursive=True)]
+    if "**" not in pattern:
+        matches += [inner for match in matches if match.is_dir() for inner in match.rglob("*")]
+    return str(root), [str(match) for match in matches if match.is_file()]
+
+
+def _in_bucket(uri: str) -> tuple[str | None, list[str]]:
+    bucket, path = _filesystem(uri), uri.removeprefix("s3://").rstrip("/")
+    if "@" in path.partition("/")[0]:
+        raise InputError("an s3:// address takes no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+    if not _WILDCARD.search(path) and bucket.get_file_info(path).is_file:
+        return None, [uri]
+    root = _fixed_part(path) if _WILDCARD.search(path) else path
+    listing = bucket.get_file_info(fs.FileSelector(root, recursive=True, allow_not_found=True))
+    steps = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    pieces = re.findall(r"\*\*/?|\[\w[\w-]*\]|.", path)
+    pattern = "".join(steps.get(piece, piece if len(piece) > 2 else re.escape(piece)) for piece in pieces)
+    wanted = re.compile(f"{pattern}(?:/.*)?")
+    return f"s3://{root}", [f"s3://{info.path}" for info in listing if info.is_file and wanted.fullmatch(info.path)]

@@ -1,0 +1,129 @@
+"""Read dates and times, typed or written, as the weekday and hour on the writer's own clock."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tlstream.tables import values
+
+WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+
+_MONTHS = pa.array(["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"])
+_WEEKDAYS = pa.array([day.lower() for day in WEEKDAYS])
+_CLOCK = r"(?P<hour>\d\d?):\d\d(?::\d\d(?:[.,]\d+)?)?\pZ?(?P<half>[ap]m)?(?: ?(?:z|utc|gmt))?(?: ?[-+]\d\d(?::?\d\d)?)?"
+_TIME = rf"(?:(?:t|,? +){_CLOCK})?$"
+_NAMED = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_MONTH = r"(?P<name>[a-z]{3})[a-z]*\.?"
+_YEAR = r"(?P<year>\d{4}|\d\d)"
+_FORMS = (
+    rf"^(?P<year>\d{{4}})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?){_TIME}",
+    rf"^(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{{4}}){_TIME}",
+    rf"{_NAMED}(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[- ]{_MONTH}[- ]{_YEAR}{_TIME}",
+    rf"{_NAMED}{_MONTH} (?P<day>\d\d?)(?:st|nd|rd|th)?,? {_YEAR}{_TIME}",
+    rf"^(?:(?P<weekday>[a-z]{{3}}) )?{_CLOCK}$",
+)
+_TWO_WAY = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)($|[ ,T].*)"
+_CENTURY_PIVOT = 69
+
+
+def is_moment(kind: pa.DataType) -> bool:
+    return pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_time(kind)
+
+
+def possible_orders(strings: pa.Array) -> set[str]:
+    """Which of "dmy" and "mdy" the dates written like 01/02/2024 allow. Empty if there are no such dates.
+
+    >>> possible_orders(pa.array(["01/02/2024", "13/02/2024"]))
+    {'dmy'}
+    """
+    written = strings.filter(pc.match_substring_regex(strings, _TWO_WAY))
+    written = written.filter(pc.invert(pc.match_substring_regex(written, r"^\d+\.\d+\.\d{4}")))  # Always day first.
+    if not len(written):
+        return set()
+    first, second = (values.floats(pc.replace_substring_regex(written, _TWO_WAY, part)) for part in (r"\1", r"\2"))
+    misfits = {"dmy": np.count_nonzero(second > 12), "mdy": np.count_nonzero(first > 12)}
+    return {order for order, count in misfits.items() if count == min(misfits.values())}
+
+
+def in_order(strings: pa.Array, order: str) -> pa.Array:
+    """Rewrite dates like 01/02/2024 with the year first, where they can be read only one way."""
+    day, month = (r"\1", r"\2") if order == "dmy" else (r"\2", r"\1")
+    rewritten = pc.replace_substring_regex(strings, _TWO_WAY.replace(r"|\d\d)", ")"), rf"\3-{month}-{day}\4")
+    for century, years in (("19", r"69|[7-9]\d"), ("20", r"\d\d")):
+        short = _TWO_WAY.replace(r"\d{4}|\d\d", years)
+        rewritten = pc.replace_substring_regex(rewritten, short, rf"{century}\3-{month}-{day}\4")
+    return rewritten
+
+
+def weekday_and_hour(column: values.Column, order: str | None = None) -> np.ndarray:
+    """Two floats a row, with Monday as 0: NaN where the value is missing and infinity where it is no date.
+
+    >>> weekday_and_hour(pa.array(["2024-02-29T23:10:00+09:00", "1 Mar 2024 2:05 PM", "2023-02-29"])).tolist()
+    [[3.0, 23.0], [4.0, 14.0], [inf, inf]]
+    """
+    array = values.plain(column)
+    if values.is_number(array.type):
+        return _from_epoch(values.floats(array))
+    if is_moment(array.type):
+        return _from_typed(array)
+    strings = values.text(array)
+    try:
+        return _from_typed(strings.cast(pa.timestamp("us")))
+    except pa.ArrowInvalid:
+        distinct = values.present(strings).dictionary_encode()
+    written = in_order(distinct.dictionary, order) if order else distinct.dictionary
+    return np.vstack([_from_text(pc.ascii_lower(written)), [np.nan, np.nan]])[values.codes(distinct)]
+
+
+def _from_typed(array: pa.Array) -> np.ndarray:
+    zeros = np.where(values.mask(array.is_valid()), 0.0, np.nan)
+    weekday = zeros if pa.types.is_time(array.type) else values.floats(pc.day_of_week(array))
+    return np.column_stack([weekday, zeros if pa.types.is_date(array.type) else values.floats(pc.hour(array))])
+
+
+def epoch_seconds(counts: np.ndarray) -> np.ndarray:
+    """Unix times in seconds, milli-, micro- or nanoseconds, from 1973 to 2128. Infinity for other numbers."""
+    seconds = np.where(np.isnan(counts), np.nan, np.inf)
+    for unit in (1, 1e3, 1e6, 1e9):
+        seconds = np.where((counts >= 1e8 * unit) & (counts < 5e9 * unit), counts / unit, seconds)
+    return seconds
+
+
+def _from_epoch(counts: np.ndarray) -> np.ndarray:
+    seconds = epoch_seconds(counts)
+    hours = np.where(np.isinf(seconds), np.nan, seconds) // 3600
+    return np.where(np.isinf(seconds)[:, None], np.inf, np.column_stack([(hours // 24 + 3) % 7, hours % 24]))
+
+
+def _from_text(strings: pa.Array) -> np.ndarray:
+    moments = np.full((len(strings), 2), np.inf)
+    rows = np.arange(len(strings))
+    for form in _FORMS:
+        parts = pc.extract_regex(strings, form)
+        if (found := values.mask(parts.is_valid())).any():
+            moments[rows[found]] = _from_parts(parts.drop_null())
+            strings, rows = strings.filter(~found), rows[~found]
+    if len(rows):
+        moments[rows] = _from_epoch(values.numbers(strings))
+    return moments
+
+
+def _from_parts(parts: pa.StructArray) -> np.ndarray:
+    part = dict(zip(parts.type.names, parts.flatten(), strict=True))
+    hour = np.nan_to_num(values.numbers(part["hour"]))
+    valid = hour < 24
+    half = values.floats(pc.index_in(part["half"], pa.array(["am", "pm"])))
+    hour = np.where(np.isnan(half), hour, hour % 12 + 12 * half)
+    if "weekday" in part:
+        weekday = np.nan_to_num(values.floats(pc.index_in(part["weekday"], _WEEKDAYS)))
+    else:
+        year, day = (values.floats(part[name]).astype(int) for name in ("year", "day"))
+        year = np.where(year < 100, year + np.where(year < _CENTURY_PIVOT, 2000, 1900), year)
+        month = (
+            values.floats(pc.index_in(part["name"], _MONTHS)) + 1 if "name" in part else values.floats(part["month"])
+        )
+        months = ((year - 1970) * 12 + np.nan_to_num(month).astype(int) - 1).astype("M8[M]")
+        days = months.astype("M8[D]") + (day - 1)
+        valid &= (month >= 1) & (month <= 12) & (days.astype("M8[M]") == months)
+        weekday = (days.astype(int) + 3) % 7
+    return np.where(valid[:, None], np.column_stack([weekday, hour]), np.inf)

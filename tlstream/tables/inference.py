@@ -1,0 +1,175 @@
+"""Settle from a sample what each column is, and whether it can be a feature."""
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tlstream.errors import InputError
+from tlstream.tables import dates, values
+from tlstream.tables.columns import Category, Date, Encoder, Vector, number_lists
+from tlstream.tables.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_MAGNITUDE
+
+ENOUGH_ROWS = 10
+"""In fewer rows, being constant or all different says nothing about a column."""
+
+CONSTANT = "it is constant"
+ID_LIKE = "it looks like an id"
+
+_ID_NAME = re.compile(
+    r"(?i:(^|[^a-z])(id|uid|uuid|key|index|idx|row|rowid|no|nr|serial|unnamed)($|[^a-z]))|[a-z]I[Dd]$|^$"
+)
+_TIME_NAME = re.compile(r"(?i:time|date|epoch|(^|[^a-z])(ts|at|created|updated)$)|[a-z]At$")
+
+
+class Number(NamedTuple):
+    """A numeric column, before it joins the others in one block."""
+
+    mean: float
+    binary: bool
+    flagged: bool
+
+
+Verdict = Number | Encoder | str
+"""How to encode a column, or why it is left out."""
+
+
+def filled(array: pa.Array) -> np.ndarray:
+    """Which rows hold a value."""
+    if values.is_text(array.type):
+        array = values.present(array)
+    return ~values.mask(array.is_null(nan_is_null=True))
+
+
+def judge(name: str, parts: list[pa.Array], categorical: bool, chosen: bool) -> Verdict:
+    """Judge a column by its values in each sample. One that the user has `chosen` is kept if it can be read at all."""
+    parts = [part for part in parts if len(part)]
+    typed = [part for part in parts if part.null_count < len(part)]
+    if any(values.is_list(part.type) for part in typed):
+        return _vector(name, parts)
+    if any(dates.is_moment(part.type) for part in typed):
+        return _date(name, parts, chosen)
+    if any(pa.types.is_nested(part.type) for part in typed):
+        return "it holds maps or unions"
+    if not categorical and (verdict := _numeric(name, parts, chosen)) is not None:
+        return verdict
+    strings = values.present(pa.concat_arrays([values.text(part) for part in parts]))
+    written = strings.drop_null()
+    probe = written.take(np.arange(0, len(written), len(written) // 200 + 1))
+    if values.mask(pc.starts_with(probe, "[")).mean() > 0.9 and isinstance(vector := _vector(name, parts), Vector):
+        return vector
+    readable = (np.isfinite(dates.weekday_and_hour(probe, order)[:, 0]) for order in ("dmy", "mdy"))
+    if (np.logical_or(*readable) & np.isinf(values.numbers(probe))).mean() > 0.9:
+        return _date(name, parts, chosen)
+    return _category(name, strings, chosen)
+
+
+def _numeric(name: str, parts: list[pa.Array], chosen: bool) -> Verdict | None:
+    """None if the column is not one of numbers."""
+    pieces = [values.numbers(part, truths=True) for part in parts]
+    numbers = np.concatenate([np.empty(0), *pieces])
+    gaps, usable = np.isnan(numbers), np.abs(numbers) <= MAX_MAGNITUDE
+    if gaps.all():
+        return Number(0.0, False, True) if chosen else "it is empty"
+    seen = numbers[usable]
+    texts = [(part, piece) for part, piece in zip(parts, pieces, strict=True) if values.is_text(part.type)]
+    if not len(seen) or (texts and _is_words(texts, seen, everywhere=len(texts) == len(parts))):
+        return None
+    low, high = seen.min(), seen.max()
+    if _TIME_NAME.search(name) and low > 6e8 and np.isfinite(dates.epoch_seconds(np.array([low, high]))).all():
+        return _date(name, parts, chosen)
+    if not chosen and len(numbers) >= ENOUGH_ROWS:
+        if low == high and not gaps.any():
+            return CONSTANT
+        if high - low >= ENOUGH_ROWS - 1 and _counts_rows(name, [piece[np.isfinite(piece)] for piece in pieces]):
+            return ID_LIKE
+    binary = bool(low >= 0 and high <= 1 and np.all((seen == 0) | (seen == 1)))
+    return Number(float(seen.mean()), binary, bool(gaps.mean() >= 0.01 or (gaps.any() and low == high)))
+
+
+def _is_words(texts: list[tuple[pa.Array, np.ndarray]], seen: np.ndarray, everywhere: bool) -> bool:
+    """Whether text that partly reads as numbers is categories (1, 2, "3+"; codes), and not numbers with typos."""
+    strings = pa.concat_arrays([part for part, _ in texts])
+    strays = strings.filter(np.concatenate([np.isinf(piece) for _, piece in texts]))
+    if len(strays):
+        share = len(strays) / (len(strays) + len(seen))
+        repeats = pc.max(strays.value_counts().field("counts")).as_py()
+        typos = share < 0.01 or (share <= 0.2 and repeats <= 2) or (share < 0.5 and len(np.unique(seen)) > 20)
+        if not typos:
+            return True
+    if not everywhere:
+        return False
+    probe = values.present(strings.take(np.arange(0, len(strings), len(strings) // 500 + 1))).drop_null()
+    answers = pc.all(pc.match_substring_regex(probe, "(?i)^(yes|no)$")).as_py()
+    digits = pc.all(pc.match_substring_regex(probe, r"^\d{4,}$")).as_py()
+    return bool(answers or (digits and pc.any(pc.starts_with(probe, "0")).as_py()))
+
+
+def _counts_rows(name: str, pieces: list[np.ndarray]) -> bool:
+    """Whether a column holds whole numbers that name rows: it is called so, or it counts them, in order or shuffled."""
+    seen = max(pieces, key=len)
+    if len(seen) < ENOUGH_ROWS or np.any(seen != np.rint(seen)):
+        return False
+    distinct = len(np.unique(seen))
+    if _ID_NAME.search(name) and distinct > 0.9 * len(seen):
+        return True
+    if distinct < len(seen):
+        return False
+    in_order = abs(np.corrcoef(seen - seen[0], np.arange(len(seen)))[0, 1]) > 0.999
+    # Measurements that were spread this thinly would have repeated a value by chance.
+    return bool(in_order or len(seen) ** 2 > 18 * (np.ptp(seen) + 1) or np.ptp(seen) + 1 == len(seen))
+
+
+def _category(name: str, strings: pa.Array, chosen: bool) -> Verdict:
+    counts: Counter[str] = Counter()
+    tally = strings.drop_null().value_counts()
+    for word, count in zip(tally.field("values").to_pylist(), tally.field("counts").to_pylist(), strict=True):
+        counts[values.canonical(word)] += count
+    rows = counts.total()
+    if not chosen and len(strings) >= ENOUGH_ROWS:
+        if len(counts) == 1 and not strings.null_count:
+            return CONSTANT
+        prose = sum(word.count(" ") for word in counts) >= 3 * len(counts)
+        if len(counts) > max(ENOUGH_ROWS - 1, 0.6 * rows) or (prose and len(counts) > MAX_CATEGORIES):
+            return "it is free text" if prose else ID_LIKE
+    usual = sorted(counts, key=lambda word: (-counts[word], word))[:MAX_CATEGORIES]
+    return Category(name, sorted(usual))
+
+
+def _date(name: str, parts: list[pa.Array], chosen: bool) -> Verdict:
+    written = [values.present(part) for part in parts if values.is_text(part.type)]
+    allowed = [orders for part in written if (orders := dates.possible_orders(part))]
+    orders = set.intersection(*allowed) if allowed else {None}
+    if len(orders) != 1:
+        example = next(part for part in written if dates.possible_orders(part)).drop_null()[0].as_py()
+        raise InputError(
+            f"the column {name!r} holds dates such as {example[:40]!r}, which may have the day or the month first; "
+            "give --date-order dmy or mdy, write them as 2024-01-31, or --ignore the column"
+        )
+    order = orders.pop()
+    moments = np.vstack([dates.weekday_and_hour(part, order) for part in parts])
+    weekdays, hours = (len(np.unique(part[np.isfinite(part)])) > 1 for part in moments.T)
+    if not (weekdays or hours or chosen):
+        return "its weekday and hour are constant"
+    return Date(name, order, weekdays or not hours, hours)
+
+
+def _vector(name: str, parts: list[pa.Array]) -> Verdict:
+    lists = [number_lists(part) for part in parts]
+    lengths = np.concatenate([lengths for lengths, _ in lists]).clip(0)
+    numbers = np.concatenate([numbers for _, numbers in lists])
+    if not len(numbers):
+        return "it is empty"
+    if np.isinf(numbers).mean() > 0.1:
+        return "it holds lists of other things than numbers"
+    width = int(np.bincount(lengths[lengths > 0]).argmax())
+    if np.mean(lengths[lengths > 0] == width) < 0.9:
+        return "its lists differ in length"
+    if width > MAX_COLUMNS:
+        raise InputError(f"the column {name!r} holds lists of {width:,} numbers, and the limit is {MAX_COLUMNS:,}")
+    rows = numbers[np.repeat(lengths == width, lengths)].reshape(-1, width)
+    usable = np.abs(rows) <= MAX_MAGNITUDE
+    return Vector(name, np.where(usable, rows, 0).sum(axis=0) / usable.sum(axis=0).clip(1))

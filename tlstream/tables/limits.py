@@ -1,0 +1,20 @@
+"""The limits on what a table may hold. docs/data.md states each."""
+
+MAX_COLUMNS = 50_000
+"""Columns in a table, keys in a JSON record, and numbers in a list column."""
+
+MAX_CLASSES = 1_000
+
+MAX_CATEGORIES = 100
+"""Values of one column that get an encoded column of their own. The others share `HASHED_CATEGORIES` columns."""
+
+HASHED_CATEGORIES = 8
+
+MAX_SPARSE_INDICES = 200_000
+"""Sparse indices that get an encoded column of their own."""
+
+MAX_RECORD_BYTES = 16 * 2**20
+MAX_JSON_DEPTH = 32
+
+MAX_MAGNITUDE = 1e30
+"""Kernels work in single precision, which ends a little above this."""

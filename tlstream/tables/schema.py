@@ -1,0 +1,221 @@
+"""One encoding of the user's table: settled from a sample, kept in the snapshot, and the same everywhere."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tlstream.errors import InputError
+from tlstream.state import stored
+from tlstream.tables import values
+from tlstream.tables.columns import Numbers
+from tlstream.tables.encoding import Features, Matrix, Tally
+from tlstream.tables.frames import flattened, to_arrow
+from tlstream.tables.inference import Number, filled
+from tlstream.tables.labels import Classes, Measure, infer_label
+from tlstream.tables.matching import Match, restored_names
+from tlstream.tables.names import Finder, no_column
+from tlstream.tables.roles import Roles
+from tlstream.tables.selection import Sample, choose
+from tlstream.tables.sparse import PAIR, Sparse
+
+__all__ = ["Encoded", "Roles", "Schema", "infer_schema"]
+
+
+@dataclass
+class Encoded:
+    """A table as learners take it. Each array has one entry for each row of the table, bad rows included."""
+
+    X: Matrix
+    y: np.ndarray
+    """Meaningful only where `labelled`."""
+    labelled: np.ndarray
+    ids: pa.Array | None
+    domains: pa.Array | None
+    featureless: np.ndarray
+    """Rows without any feature value. With an id and a label, such a row is a late label."""
+    bad: dict[int, str]
+    """Why a row cannot be used. A reason names the column and never the value, so that reasons can be counted."""
+    missing: dict[str, int]
+
+
+@stored("Schema")
+class Schema:
+    """What each column is for, and how it becomes numbers. Made by `infer_schema`."""
+
+    def __init__(
+        self,
+        roles: Roles,
+        features: Features,
+        outcomes: list[Measure | Classes],
+        columns: list[str],
+        left_out: dict[str, str],
+        layout: list[str] | None,
+    ) -> None:
+        self.roles, self.features, self.outcomes = roles, features, outcomes
+        self.columns, self.left_out, self.layout = columns, left_out, layout
+        self.labels = roles.label
+        self.id_name = roles.id or "id"
+        self.task = roles.task or ("regress" if outcomes and isinstance(outcomes[0], Measure) else "classify")
+
+    @cached_property
+    def feature_names(self) -> list[str]:
+        return [name for name, _, _ in self.features.outputs]
+
+    @cached_property
+    def feature_origins(self) -> list[str]:
+        return [origin for _, origin, _ in self.features.outputs]
+
+    @cached_property
+    def indicator(self) -> np.ndarray:
+        return np.array([flag for _, _, flag in self.features.outputs], bool)
+
+    def require(self, column_names: Sequence[str], where: str, label: bool = False) -> None:
+        """Refuse a file that lacks a feature column or, with `label`, a label column."""
+        names = restored_names(column_names, self.layout, self.labels)
+        wanted = [*self.columns, *self.labels]
+        finder = Finder(names, taken=wanted)
+        unused = set(names).difference(wanted)
+        spare = names if self.layout or not unused else [name for name in names if name in unused]
+        for name in self.labels if label else ():
+            if not finder.places(name):
+                raise no_column(name, spare, where, "--label")
+        for name in self.columns:
+            if not (places := finder.places(name)):
+                raise no_column(name, spare, where, "it is a feature: add it, or learn with --ignore")
+            if len(places) > 1:
+                raise InputError(f"{where} has {len(places)} columns named {name!r}; keep one")
+
+    def encode(self, table: pa.Table, labels: bool = True) -> Encoded:
+        """Encode every row, and note the bad ones. An absent column is missing in each row."""
+        table, match = self._matched(table)
+        X, tally = self.features.encode(match.feature_table(table), match.unparsed)
+        for place, name in match.intruders:
+            if name in self.columns or (labels and name in self.labels):
+                number = self._wanted.index(name)
+                own = match.column(table, number)
+                gaps = True if own is None else ~filled(values.plain(own))
+                tally.refuse(filled(values.plain(table.column(place))) & gaps, name, "is an object, not a value")
+        first = len(self.features.inputs)
+        ids, domains, *outcomes = (match.column(table, number) for number in range(first, len(self._wanted)))
+        y, labelled = self._outcomes(outcomes if labels else [None] * len(outcomes), len(table), tally)
+        ids, domains = (None if column is None else values.identifiers(column) for column in (ids, domains))
+        return Encoded(X, y, labelled, ids, domains, tally.featureless, tally.bad, tally.missing)
+
+    def transform(self, table_like: Any) -> Matrix:
+        """The features of a table in which every row must be good. In a list of dicts, an absent key is a gap."""
+        table = flattened(to_arrow(table_like))
+        if not isinstance(table_like, list) and not self._matched(table)[1].simple:
+            self.require(table.column_names, "the table")
+        encoded = self.encode(table, labels=False)
+        if encoded.bad:
+            row = min(encoded.bad)
+            raise InputError(f"row {row} (counting from 0): {encoded.bad[row]}")
+        return encoded.X
+
+    def describe(self, X: Matrix) -> pa.Table:
+        """Encoded rows as feature columns again, for a person to read. A date has kept only its weekday and hour."""
+        columns = self.features.describe(X)
+        return pa.table({name: columns[name] for name in self.columns})
+
+    def label_array(self, y: np.ndarray) -> pa.Array:
+        """Values of one label column, in the user's type and spelling."""
+        return self.outcomes[0].array(np.asarray(y)) if self.outcomes else pa.array(np.asarray(y))
+
+    def label_text(self, value: Any) -> str:
+        return self.outcomes[0].spell(value) if self.outcomes else str(value)
+
+    @cached_property
+    def _wanted(self) -> list[str]:
+        return [*self.features.inputs, self.id_name, self.roles.domain or "\0", *self.labels]
+
+    @cached_property
+    def _matches(self) -> list[Match]:
+        return []
+
+    def _matched(self, table: pa.Table) -> tuple[pa.Table, Match]:
+        schema = table.schema
+        for match in self._matches:
+            if match.schema.equals(schema):
+                return table, match
+        if (flat := flattened(table)) is not table:
+            return self._matched(flat)
+        names = restored_names(table.column_names, self.layout, self.labels)
+        match = Match(schema, names, self._wanted, len(self.features.inputs), len(self.features.numbers.names))
+        self._matches[:] = [match, *self._matches[:15]]
+        return table, match
+
+    def _outcomes(self, columns: list[Any], rows: int, tally: Tally) -> tuple[np.ndarray, np.ndarray]:
+        if all(column is None for column in columns):
+            return np.zeros((rows, len(columns)) if len(columns) > 1 else rows, self._label_dtype), np.zeros(rows, bool)
+        found = []
+        for name, outcome, column in zip(self.labels, self.outcomes, columns, strict=True):
+            y, labelled, bad = outcome.read(pa.nulls(rows) if column is None else column)
+            tally.refuse(bad, name, outcome.fault)
+            found.append((y, labelled))
+        if len(found) == 1:
+            return found[0]
+        y, has = (np.column_stack(part) for part in zip(*found, strict=True))
+        for name, column in zip(self.labels, has.T, strict=True):
+            tally.refuse(has.any(axis=1) & ~column, name, "is empty, though another label column is filled")
+        return y, has.all(axis=1)
+
+    @cached_property
+    def _label_dtype(self) -> np.dtype:
+        return self.outcomes[0].read(pa.nulls(0))[0].dtype if self.outcomes else np.dtype(float)
+
+
+def infer_schema(roles: Roles, source: list[pa.Table], target: list[pa.Table]) -> Schema:
+    """Settle the encoding from samples of the source's and the target's inputs.
+
+    >>> table = pa.table({"size": ["1.5", "NA"], "colour": ["red", "blue"], "good": ["+1", "-1"]})
+    >>> schema = infer_schema(Roles(label=("Good",)), [table], [])
+    >>> schema.feature_names[:4]
+    ['size', 'size is missing', 'colour=blue', 'colour=red']
+    >>> schema.task, schema.encode(table).y.tolist(), schema.label_text(1)
+    ('classify', [1, -1], '+1')
+    """
+    sample = Sample(source, target)
+    if not any(map(len, sample.tables)):
+        raise InputError("the input has no rows")
+    roles = roles.resolved(sample.names, labels_may_come_later=not any(map(len, source)))
+    if (layout := sample.layout()) is not None:
+        source, target = (
+            [table.rename_columns(restored_names(table.column_names, layout, roles.label)) for table in side]
+            for side in (source, target)
+        )
+        sample = Sample(source, target)
+    candidates = roles.candidates(sample.names)
+    pair = [name for wanted in PAIR for name in candidates if name.lower() == wanted]
+    entries = _entries(sample, pair) if len(pair) == 2 else None
+    others = [name for name in candidates if not (entries and name in pair)]
+    verdicts = choose(sample, others, roles.label, chosen=bool(roles.features))
+    left_out = {name: why for name, why in verdicts.items() if isinstance(why, str)}
+    if left_out and (roles.features or (len(left_out) == len(candidates))):
+        reasons = "; ".join(f"{name!r}: {why}" for name, why in list(left_out.items())[:5])
+        if roles.features:
+            raise InputError(f"a column in --features cannot be a feature ({reasons})")
+        raise InputError(f"no column can be a feature ({reasons}); to use one all the same, name it in --features")
+    if not candidates:
+        raise InputError("the input has no column to learn from, beside the label")
+    numeric = {name: verdict for name, verdict in verdicts.items() if isinstance(verdict, Number)}
+    means, binary, flagged = np.array(list(numeric.values()), float).reshape(-1, 3).T
+    numbers = Numbers(list(numeric), means.copy(), binary > 0, np.flatnonzero(flagged))
+    encoders = [verdict for verdict in verdicts.values() if not isinstance(verdict, Number | str)]
+    if len(roles.label) > 1:
+        if roles.task == "classify":
+            raise InputError("several label columns can only be regressed on; to classify, give one --label")
+        roles = replace(roles, task="regress")
+    outcomes = [infer_label(name, sample.parts(name), roles.task) for name in roles.label]
+    columns = [name for name in candidates if name not in left_out]
+    return Schema(roles, Features(numbers, encoders, entries), outcomes, columns, left_out, layout)
+
+
+def _entries(sample: Sample, pair: list[str]) -> Sparse | None:
+    """The sparse columns, if the two named `indices` and `values` do hold them."""
+    indices, numbers = (sample.parts(name) for name in pair)
+    entries = Sparse(pair, indices, numbers)
+    return entries if len(entries.known) else None

@@ -1,0 +1,116 @@
+"""Choose the feature columns, from the samples of the source and the target side by side."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from tlstream.errors import InputError
+from tlstream.tables import values
+from tlstream.tables.frames import flattened
+from tlstream.tables.inference import ENOUGH_ROWS, Number, Verdict, filled, judge
+from tlstream.tables.limits import MAX_COLUMNS
+from tlstream.tables.names import Finder, key, positional
+
+
+class Sample:
+    """The samples of all inputs, read as one table whose columns are matched by name."""
+
+    def __init__(self, source: list[pa.Table], target: list[pa.Table]) -> None:
+        self.tables = [flattened(table) for table in (*source, *target)]
+        self.sources = len(source)
+        self.names: list[str] = []
+        self.twice: set[str] = set()
+        self.categorical: set[str] = set()
+        self.columns: list[dict[str, pa.Array]] = []
+        for table in self.tables:
+            self._add(table)
+
+    def _add(self, table: pa.Table) -> None:
+        own = table.column_names
+        known = Finder(self.names, taken=own)
+        columns: dict[str, pa.Array] = {}
+        for name, column in zip(own, table.columns, strict=True):
+            places = known.places(name)
+            name = self.names[places[0]] if places else name
+            if name in columns:
+                self.twice.add(name)
+            elif not places:
+                self.names.append(name)
+            if pa.types.is_dictionary(column.type):
+                self.categorical.add(name)
+            columns[name] = values.plain(column)
+        if len(self.names) > MAX_COLUMNS:
+            raise InputError(f"the input has {len(self.names):,} columns, and the limit is {MAX_COLUMNS:,}")
+        self.columns.append(columns)
+
+    def layout(self) -> list[str] | None:
+        """The columns of the widest input, if no input has a header."""
+        widest = max((table.column_names for table in self.tables), key=len, default=[])
+        return widest if widest and self.names == positional(len(widest)) else None
+
+    def parts(self, name: str, rows: Sequence[np.ndarray] | None = None) -> list[pa.Array]:
+        """A column's values in each sample, all null where a sample lacks it; only `rows`, if these are given."""
+        parts = [columns.get(name) for columns in self.columns]
+        parts = [pa.nulls(len(table)) if part is None else part for table, part in zip(self.tables, parts, strict=True)]
+        if rows is None:
+            return parts
+        return [part if keep.all() else part.filter(keep) for part, keep in zip(parts, rows, strict=True)]
+
+    def rows_with_any(self, names: Sequence[str]) -> list[np.ndarray]:
+        found = [np.zeros(len(table), bool) for table in self.tables]
+        for rows, columns in zip(found, self.columns, strict=True):
+            for name in names:
+                if name in columns and not rows.all():
+                    rows |= filled(columns[name])
+        return found
+
+
+def choose(sample: Sample, candidates: list[str], labels: Sequence[str], chosen: bool) -> dict[str, Verdict]:
+    """A verdict on each candidate. Late labels, which have no feature at all, have no say."""
+    rows = sample.rows_with_any(candidates)
+    labelled = np.concatenate([has[keep] for has, keep in zip(sample.rows_with_any(labels), rows, strict=True)])
+    from_source = np.concatenate([np.full(keep.sum(), n < sample.sources) for n, keep in enumerate(rows)])
+    verdicts: dict[str, Verdict] = {}
+    for name in candidates:
+        parts = sample.parts(name, rows)
+        why = None if chosen else _one_sided(parts, from_source, labelled)
+        if not chosen and not why and key(name) == "id":
+            why = "it looks like an id"
+        verdict = why or judge(name, parts, name in sample.categorical, chosen)
+        if not isinstance(verdict, str) and not chosen and _tells_the_side(verdict, parts, sample.sources):
+            verdict = "it only tells the source from the target"
+        if not isinstance(verdict, str) and name in sample.twice:
+            raise InputError(f"two columns are named {name!r}; rename one, or --ignore both")
+        verdicts[name] = verdict
+    return verdicts
+
+
+def _one_sided(parts: list[pa.Array], from_source: np.ndarray, labelled: np.ndarray) -> str | None:
+    """Why a column cannot be used if one kind of row never fills it, and chance does not explain that."""
+    has = np.concatenate([filled(part) for part in parts])
+    if has.all() or not has.any():
+        return None
+    absent = np.concatenate([np.full(len(part), pa.types.is_null(part.type)) for part in parts])
+    for side, why in (
+        (from_source, "only the source fills it, so it may leak the label"),
+        (~from_source, "only the target fills it"),
+        (labelled, "only labelled rows fill it, so it may leak the label"),
+    ):
+        if not side.all() and not has[~side].any():
+            others = np.count_nonzero(~side)
+            if others >= ENOUGH_ROWS or absent[~side].all() or (others > 2 and has[side].all()):
+                return why
+    return None
+
+
+def _tells_the_side(verdict: Verdict, parts: list[pa.Array], sources: int) -> bool:
+    sides = [[part for part in side if len(part)] for side in (parts[:sources], parts[sources:])]
+    if not all(sides) or sum(map(len, sides[0])) < ENOUGH_ROWS:
+        return False
+    if isinstance(verdict, Number):
+        return all(
+            np.ptp(np.concatenate([values.numbers(part, True).clip(-1e300, 1e300) for part in side])) == 0
+            for side in sides
+        )
+    return all(len(pa.chunked_array([values.text(part[:5000]) for part in side]).unique()) == 1 for side in sides)

@@ -1,0 +1,157 @@
+"""Read an Arrow column of any type as numbers or as text. A value means the same whatever format carried it."""
+
+import re
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "\\n", "?"}
+    | {"none", "nil", "missing", "-", "--", "–", "—", "."}
+)
+"""The spellings of a missing value, in lower case."""
+
+TRUTHS = {"true": True, "false": False}
+NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+
+_MISSING = pa.array(sorted(MISSING))
+_ANSWERS = pa.array(["false", "true", "no", "yes"])
+_NO_TEXT = pa.scalar(None, pa.string())
+_WHOLE = re.compile(r"(-?[0-9]+)\.0+")
+
+Column = pa.Array | pa.ChunkedArray
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def plain(column: Column) -> pa.Array:
+    """One contiguous array, without the wrappers that change only how values are stored."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if isinstance(column, pa.ExtensionArray):
+        return plain(column.storage)
+    if isinstance(column, pa.DictionaryArray):
+        return plain(column.dictionary).take(column.indices)
+    return column.cast(pa.string()) if is_text(column.type) and column.type != pa.string() else column
+
+
+def floats(array: pa.Array) -> np.ndarray:
+    """A column that Arrow can cast to numbers, with NaN for null. It may be read-only."""
+    return array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def mask(array: pa.Array) -> np.ndarray:
+    """A boolean column as a NumPy mask, in which null is false."""
+    return (array.fill_null(False) if array.null_count else array).to_numpy(zero_copy_only=False)
+
+
+def text(column: Column) -> pa.Array:
+    """Any column as strings: 7.0 gives "7", NaN gives null, and a list gives its JSON.
+
+    >>> text(pa.array([7.0, 0.5, float("nan")])).to_pylist()
+    ['7', '0.5', None]
+    """
+    array = plain(column)
+    if pa.types.is_floating(array.type):
+        values = floats(array)
+        whole = (np.abs(values) < 2.0**63) & (values == np.rint(values))
+        digits = pa.array(np.where(whole, values, 0).astype(np.int64), mask=np.isnan(values)).cast(pa.string())
+        return digits if whole.all() else pc.if_else(whole | np.isnan(values), digits, array.cast(pa.string()))
+    if pa.types.is_nested(array.type):
+        items = [None if item is None else orjson.dumps(item, default=str) for item in array.to_pylist()]
+        return pa.array(items, pa.string())
+    try:
+        return array.cast(pa.string())
+    except pa.ArrowInvalid:  # Bytes that are not text, such as a UUID.
+        return pa.array([None if item is None else item.hex() for item in array.to_pylist()], pa.string())
+
+
+def present(strings: pa.Array) -> pa.Array:
+    """Strings without the space around them, and with null for each spelling of a missing value."""
+    trimmed = pc.utf8_trim_whitespace(strings)
+    return pc.if_else(pc.is_in(pc.ascii_lower(trimmed), _MISSING), _NO_TEXT, trimmed)
+
+
+def numbers(column: Column, truths: bool = False) -> np.ndarray:
+    """A column as floats: NaN where a value is missing, infinity where it is no number. `truths` admits booleans.
+
+    >>> numbers(pa.array(["1.5", " 2 ", "N/A", "abc", "50%"])).tolist()
+    [1.5, 2.0, nan, inf, 0.5]
+    """
+    array = plain(column)
+    if is_number(array.type) or (truths and pa.types.is_boolean(array.type)):
+        return floats(array)
+    if pa.types.is_duration(array.type):
+        return floats(array.cast(pa.int64())) / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[array.type.unit]
+    strings = text(array)
+    try:
+        return floats(strings)
+    except pa.ArrowInvalid:
+        strings = present(strings)
+    try:
+        return floats(strings)
+    except pa.ArrowInvalid:
+        distinct = strings.dictionary_encode()
+        return np.append(_dressed_numbers(distinct.dictionary, truths), np.nan)[codes(distinct)]
+
+
+def _dressed_numbers(strings: pa.Array, truths: bool) -> np.ndarray:
+    """Numbers as spreadsheets show them: with a currency or percent sign, a typographic minus, or in brackets."""
+    bare = pc.replace_substring(strings, "−", "-")
+    bare = pc.replace_substring_regex(bare, r"^\(([^-+]+)\)$", r"-\1")
+    bare = pc.replace_substring_regex(bare, r"^([-+]?)\p{Sc}\p{Zs}?|\p{Zs}?\p{Sc}$", r"\1")
+    percent = mask(pc.ends_with(bare, "%"))
+    bare = pc.replace_substring_regex(bare, r"\p{Zs}?%$", "")
+    valid = pc.match_substring_regex(bare, f"^{NUMBER}$")
+    values = np.where(mask(valid), floats(pc.if_else(valid, bare, _NO_TEXT)), np.inf) / np.where(percent, 100, 1)
+    if truths:
+        answers = floats(pc.index_in(pc.ascii_lower(strings), _ANSWERS))
+        values = np.where(np.isnan(answers), values, answers % 2)
+    return values
+
+
+def codes(distinct: pa.DictionaryArray) -> np.ndarray:
+    """Each row's place in the dictionary, and -1 for null."""
+    indices = distinct.indices
+    return (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
+
+
+def words(column: Column) -> tuple[list[str], np.ndarray]:
+    """A column's distinct values as trimmed text, and each row's place among them. The last, "", stands for null."""
+    array = plain(column)
+    distinct = (array if pa.types.is_integer(array.type) else text(array)).dictionary_encode()
+    return [*(str(word).strip() for word in distinct.dictionary.to_pylist()), ""], codes(distinct)
+
+
+def canonical(word: str) -> str:
+    """One spelling for what formats spell differently.
+
+    >>> [canonical(word) for word in ("1.0", "TRUE", "007", "Red")]
+    ['1', 'true', '007', 'Red']
+    """
+    if whole := _WHOLE.fullmatch(word):
+        return whole[1]
+    return word.lower() if word.lower() in TRUTHS else word
+
+
+def identifiers(column: Column) -> pa.Array:
+    """Ids as text. "7.0" is "7", since one empty cell makes pandas write a column of integers that way."""
+    array = plain(column)
+    if is_number(array.type):
+        return text(array)
+    strings = pc.utf8_trim_whitespace(text(array))
+    if pc.any(pc.ends_with(strings, ".0")).as_py():
+        strings = pc.replace_substring_regex(strings, r"^(-?[0-9]+)\.0$", r"\1")
+    return pc.if_else(pc.binary_length(strings).cast(pa.bool_()), strings, _NO_TEXT)
