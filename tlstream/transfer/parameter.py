@@ -24,9 +24,9 @@ from tlstream.matrix.votes import class_pairs, tally, winners
 from tlstream.state import stored
 from tlstream.svm.solver import solve_dual
 from tlstream.transfer.domains import TARGET, check_domains
+from tlstream.transfer.grid_descent import descend
 from tlstream.transfer.kmm import KMM
 from tlstream.transfer.nystroem import default_gamma, draw, stack
-from tlstream.transfer.search import descend
 
 # A cost is C (1 + 1/μ), the C of the plain SVM that one domain alone would get. It means the same at every μ.
 START = {"mu": 0.1, "cost": 3.0}

@@ -19,10 +19,10 @@ from tlstream.matrix.votes import tally, winners
 from tlstream.state import stored
 from tlstream.transfer.class_rows import ClassRows
 from tlstream.transfer.domains import check_domains
+from tlstream.transfer.grid_descent import descend
 from tlstream.transfer.moments import ClassMoments
 from tlstream.transfer.mpm import Planes
 from tlstream.transfer.nystroem import CHUNK, Nystroem, default_gamma, stack
-from tlstream.transfer.search import descend
 
 START = {"shrinkage": 25.0, "ridge": 0.1, "transfer": 1.0}
 GRIDS = {
