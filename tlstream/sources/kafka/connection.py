@@ -12,7 +12,7 @@ from kafka.net import KafkaConnectionManager, NetworkSelector
 from kafka.net.compat import KafkaNetClient
 
 from tlstream.errors import InputError
-from tlstream.sources.kafka.options import PASSWORD, KafkaOptions
+from tlstream.sources.kafka.options import PASSWORD, KafkaAccess
 
 # Below this level kafka-python logs its settings and every byte that it sends, passwords included.
 logging.getLogger("kafka").setLevel(logging.INFO)
@@ -32,10 +32,10 @@ class Connection:
 
     servers: str
     topic: str
-    options: KafkaOptions
+    options: KafkaAccess
 
     @classmethod
-    def parse(cls, uri: str, options: KafkaOptions) -> "Connection":
+    def parse(cls, uri: str, options: KafkaAccess) -> "Connection":
         if re.search("[@?]", uri):
             raise InputError(
                 f"a Kafka address takes no user, password or query. Give --kafka-user and set {PASSWORD} instead."

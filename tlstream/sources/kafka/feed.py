@@ -13,7 +13,7 @@ from kafka.admin import ConfigResource, ConfigResourceType
 
 from tlstream.errors import InputError, JobError
 from tlstream.sources.kafka.connection import Connection
-from tlstream.sources.kafka.options import KafkaOptions
+from tlstream.sources.kafka.options import KafkaAccess
 from tlstream.sources.kafka.payloads import arrow_messages, json_messages, typed
 from tlstream.sources.kafka.survey import survey
 
@@ -28,7 +28,7 @@ _TICK = 0.05
 def feed(
     tables: Iterable[pa.Table],
     uri: str,
-    options: KafkaOptions,
+    options: KafkaAccess,
     *,
     format: Format = "json",
     rate: float | None = None,

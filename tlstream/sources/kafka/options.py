@@ -16,10 +16,10 @@ Protocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
 Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 
 
-class KafkaOptions(BaseModel):
-    """The settings that all of a job's topics share.
+class KafkaAccess(BaseModel):
+    """How to sign in.
 
-    >>> KafkaOptions(user="reader").protocol
+    >>> KafkaAccess(user="reader").protocol
     'SASL_SSL'
     """
 
@@ -34,12 +34,6 @@ class KafkaOptions(BaseModel):
     ca_file: str | None = Field(None, description="The authorities to trust, in PEM; by default the system's.")
     cert_file: str | None = Field(None, description="A client certificate in PEM, for mutual TLS.")
     key_file: str | None = Field(None, description=f"The certificate's key. {KEY_PASSWORD} unlocks it.")
-    group: str | None = Field(
-        None, description="The consumer group that lag monitors watch; by default one named after the store."
-    )
-    on_deleted: Literal["stop", "skip"] = Field(
-        "stop", description="What to do when the broker has deleted messages that the job has not read."
-    )
 
     @property
     def protocol(self) -> Protocol:
@@ -93,3 +87,14 @@ class KafkaOptions(BaseModel):
                     f"Check --kafka-cert-file, --kafka-key-file and {KEY_PASSWORD}."
                 ) from None
         return context
+
+
+class KafkaOptions(KafkaAccess):
+    """The settings that all of a job's topics share."""
+
+    group: str | None = Field(
+        None, description="The consumer group that lag monitors watch; by default one named after the store."
+    )
+    on_deleted: Literal["stop", "skip"] = Field(
+        "stop", description="What to do when the broker has deleted messages that the job has not read."
+    )

@@ -12,7 +12,7 @@ from tlstream.errors import InputError
 
 # Whole numbers that a float holds exactly. Longer ones, and ones with leading zeros, are names and not amounts.
 _WHOLE = r"(0|-?[1-9]\d{0,14})"
-_NUMBER = r"[-+]?((0|[1-9]\d{0,14})|(0|[1-9]\d{0,14})?\.\d+|(0|[1-9]\d{0,14})\.)([eE][-+]?\d{1,2})?"
+_NUMBER = r"-?((0|[1-9]\d{0,14})|(0|[1-9]\d{0,14})?\.\d+|(0|[1-9]\d{0,14})\.)([eE][-+]?\d{1,2})?"
 _ID_NAME = re.compile(r"(?i:^id|[\W_]id)$|[a-z]I[dD]$")
 
 

@@ -29,7 +29,10 @@ def positions_in(progress: Progress, topic: str) -> dict[int, int]:
 class TopicReader:
     """Fetches only when it is polled, so a slow learner leaves the backlog with the broker."""
 
-    def __init__(self, connection: Connection, progress: Progress, lane: int, lanes: int, mark: Any, follow: bool):
+    def __init__(
+        self, connection: Connection, progress: Progress, lane: int, lanes: int, mark: Any, follow: bool, skips: bool
+    ):
+        self._skips = skips
         self._connection, self._lane, self._lanes, self._follow = connection, lane, lanes, follow
         marked = {int(number): entry for number, entry in mark["partitions"].items()}
         known = {partition: entry["start"] for partition, entry in marked.items()}
@@ -125,7 +128,7 @@ class TopicReader:
 
     def _skip(self, partition: int, first: int) -> Iterator[Block]:
         gap = (self._positions[partition], first)
-        if self._connection.options.on_deleted == "stop":
+        if not self._skips:
             raise deleted(self._connection, partition, gap)
         self._disconnect()
         note = Reject(gap[0], "a run of offsets that the broker had deleted")

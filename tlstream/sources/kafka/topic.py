@@ -25,6 +25,7 @@ class Topic:
     """
 
     connection: Connection
+    skips_deleted: bool = False
 
     def __post_init__(self) -> None:
         self.label = self.connection.topic
@@ -43,7 +44,7 @@ class Topic:
                 # A job owes nothing to what was deleted before its first run. A partition added since began at 0.
                 start = earlier["partitions"].get(str(partition), {"start": 0})["start"] if earlier and read else first
                 position = read.get(partition, start)
-                if position < first and self.connection.options.on_deleted == "stop":
+                if position < first and not self.skips_deleted:
                     raise deleted(self.connection, partition, (position, first))
                 known = fingerprint(self.connection, consumer, partition, (first, end))
                 partitions[str(partition)] = {"start": start, "end": end, "fingerprint": known}
@@ -53,7 +54,7 @@ class Topic:
         return sum(entry["end"] - entry["start"] for entry in mark["partitions"].values())
 
     def reader(self, progress: Progress, lane: int, lanes: int, mark: Any, *, follow: bool) -> TopicReader:
-        return TopicReader(self.connection, progress, lane, lanes, mark, follow)
+        return TopicReader(self.connection, progress, lane, lanes, mark, follow, self.skips_deleted)
 
     def publish_progress(self, progress: Progress, group: str) -> None:
         """Commit `progress` to a consumer group in the background. A failure is made good by the next call."""
@@ -66,6 +67,6 @@ class Topic:
 
 def open_topic(uri: str, options: KafkaOptions) -> Topic:
     """The topic at kafka://HOST:PORT/TOPIC. Raises InputError at once unless it can be reached and exists."""
-    topic = Topic(Connection.parse(uri, options))
+    topic = Topic(Connection.parse(uri, options), options.on_deleted == "skip")
     topic.survey()
     return topic
