@@ -55,7 +55,7 @@ def with_flags(model: type[BaseModel]) -> Callable[[Command], Command]:
 def _option(setting: Setting) -> inspect.Parameter:
     field, kind = setting.field, _plain(setting.field.annotation)
     text = field.description or ""
-    if not field.is_required() and field.default not in (None, [], False):
+    if not field.is_required() and field.default not in (None, [], (), False):
         text += f" Default: {field.default}."
     flag = f"{setting.flag}/--no-{setting.flag[2:]}" if kind is bool and field.default is not False else setting.flag
     annotation = Annotated[kind | None, typer.Option(flag, help=text, show_default=False)]  # type: ignore[valid-type]
@@ -67,6 +67,8 @@ def _plain(kind: Any) -> Any:
     parts = get_args(kind)
     if type(None) in parts or get_origin(kind) is Annotated:
         return _plain(parts[0])
+    if ... in parts:
+        return list[parts[0]]  # type: ignore[valid-type]
     return tuple[*map(_plain, parts)] if get_origin(kind) is tuple else kind  # type: ignore[misc]
 
 

@@ -48,7 +48,7 @@ def warnings(about: About, store: str) -> Iterator[str]:
         hint = "" if labels["matched"] else "; if the ids are a column of the target, name it with --id"
         yield f"{labels['pending']:,} late labels have found no row with their id yet{hint}"
     for jump in about["missing_jumps"]:
-        yield f"{jump['column']!r} is missing in {jump['recent']:.0%} of recent rows, against {jump['usual']:.0%} before"
+        yield "{column!r} is missing in {recent:.0%} of recent rows, against {usual:.0%} before".format(**jump)
     if about["pinned"] not in (None, about["versions"][-1]["version"]):
         yield f"queries are answered by the pinned version {about['pinned']}; to undo: tlstream pin {store} latest"
 

@@ -15,6 +15,14 @@ from tlstream.store.backends import Folder
 from tlstream.store.store import Store
 
 MOST_BY_DEFAULT = 8
+PRIVATE = {
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Despite its name, this binds Ray to 127.0.0.1 on every system.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
 
 
 def local_cpus() -> int:
@@ -34,17 +42,11 @@ def choose_workers(asked: int | None, cpus: int, useful: int, where: str) -> int
 def private_ray(actors: int) -> Iterator[None]:
     """A Ray that listens on loopback, takes a token, contacts nothing, and leaves neither process nor file.
 
-    Ray reads these variables when it is imported, so nothing may import it earlier.
+    Ray reads its variables when it is imported, so nothing may import it earlier.
     """
     # Ray puts sockets in its folder, and their paths must be short.
-    with tempfile.TemporaryDirectory(prefix="tlstream-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
-        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
-        os.environ.update(
-            RAY_AUTH_MODE="token",
-            RAY_USAGE_STATS_ENABLED="0",
-            RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
-            RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",
-        )
+    folder = tempfile.TemporaryDirectory(prefix="tlstream-", dir="/tmp", ignore_cleanup_errors=True)
+    with folder as scratch, mock.patch.dict(os.environ, PRIVATE):
         import ray
 
         # No switch stops Ray from probing cloud metadata addresses, but it does not if this file is in HOME.

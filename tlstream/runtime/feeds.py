@@ -2,6 +2,7 @@
 
 import os
 
+from tlstream.errors import InputError
 from tlstream.runtime.reports import Feed, Role
 from tlstream.runtime.settings import Job
 from tlstream.sources.blocks import Input
@@ -19,7 +20,8 @@ def open_feeds(job: Job) -> list[Feed]:
             live = uri.startswith("kafka://")
             for found in _open(uri, job, live):
                 feed = Feed(role, found, origin, live)
-                feeds.setdefault(feed.key, feed)
+                if feeds.setdefault(feed.key, feed) is not feed and live:
+                    raise InputError(f"--{role} names the topic {found.label} twice; offsets are kept by topic name")
     for feed in feeds.values():
         feed.shared = feed.role == "source" and f"target {feed.input.name}" in feeds
     return list(feeds.values())

@@ -70,10 +70,9 @@ class Shard:
         while self.unopened and (self.phase.follow or not self.readers):
             number = self.unopened.popleft()
             feed = self.phase.feeds[number]
-            # Small files have one block each; starting each at another lane spreads them.
-            lane = (self.lane + number) % self.lanes
-            reader = feed.input.reader(self.progress[feed.key], lane, self.lanes, feed.mark, follow=self.phase.follow)
-            self.readers[number] = reader
+            self.readers[number] = feed.input.reader(
+                self.progress[feed.key], self.lane, self.lanes, feed.mark, follow=self.phase.follow
+            )
         for number, reader in list(self.readers.items()):
             feed = self.phase.feeds[number]
             if blocks := reader.poll(0.001 if report.read else POLL_SECONDS / len(self.readers)):

@@ -59,6 +59,8 @@ def warm_up(state: Checkpoint) -> WarmUp:
     new = _name_sources(state, sources, [(feed, table) for feed, table in samples if feed.role == "source"])
     for feed in sources:
         ledger.accounts[feed.key].source = feed.source
+    if state.latest is None and not sources and not any(feed.live for feed in feeds):
+        _check_target_alone(state.schema, samples)
     if state.latest is None:
         _announce(state.schema)
     return WarmUp(feeds, new)
@@ -159,22 +161,14 @@ def _name_sources(state: Checkpoint, sources: list[Feed], samples: Samples) -> d
     found = {name: stacked(rows) for name, rows in pieces.items()}
     if not found:
         return {}
-
-    def lacks_classes(y: np.ndarray) -> bool:
-        return schema.task == "classify" and len(np.unique(y)) < 2
-
     if state.latest is None:
         no_target = not any(account.role == "target" for account in ledger.accounts.values())
-        apart = len(found) <= MOST_SOURCES and not any(lacks_classes(y) for _, y in found.values())
+        apart = len(found) <= MOST_SOURCES and not any(_lacks_classes(schema, y) for _, y in found.values())
         ledger.pooled = not apart or (no_target and len(found) > 1)
     if ledger.pooled:
         found = {POOLED: stacked(list(found.values()))}
     for name, (_, y) in found.items():
-        if lacks_classes(y):
-            raise InputError(
-                f"{name} has one class only: {schema.labels[0]!r} is {schema.label_text(y[0])} in all {len(y):,} rows "
-                "drawn from across it; check --label"
-            )
+        _require_classes(schema, name, y)
     if state.job.domain and not ledger.pooled:
         return found
     taken = {account.source or "" for account in ledger.accounts.values()}
@@ -182,6 +176,25 @@ def _name_sources(state: Checkpoint, sources: list[Feed], samples: Samples) -> d
     for feed in sources:
         feed.source = feed.source or (POOLED if ledger.pooled else titles.get(feed.origin))
     return {titles[name]: rows for name, rows in found.items()}
+
+
+def _check_target_alone(schema: Schema, samples: Samples) -> None:
+    """With no source, having no label yet is the start of a round of `ask`, but one class throughout is a mistake."""
+    encoded = [schema.encode(table) for _, table in samples]
+    if all(rows.labelled.all() for rows in encoded):
+        _require_classes(schema, "the target", np.concatenate([rows.y for rows in encoded]))
+
+
+def _lacks_classes(schema: Schema, y: np.ndarray) -> bool:
+    return schema.task == "classify" and len(np.unique(y)) < 2
+
+
+def _require_classes(schema: Schema, name: str, y: np.ndarray) -> None:
+    if _lacks_classes(schema, y):
+        raise InputError(
+            f"{name} has one class only: {schema.labels[0]!r} is {schema.label_text(y[0])} in all {len(y):,} rows "
+            "drawn from across it; check --label"
+        )
 
 
 def _announce(schema: Schema) -> None:

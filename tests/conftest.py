@@ -1,0 +1,6 @@
+from hypothesis import settings
+
+pytest_plugins = ["tests.broker", "tests.jobs", "tests.s3"]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
