@@ -1,20 +1,95 @@
-"""Choose settings one at a time, by a held-out loss."""
+"""A quick search for an SVM's scale, C and gamma. Effort is counted in rows, not seconds, so it repeats exactly."""
 
+import math
 from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
 
-CLEAR_GAIN = 0.99  # a few labels make the loss noisy, so a setting moves only for a gain of 1% or more
+import numpy as np
+from scipy.special import expit
+
+from tlstream.svm.markov_svc import MarkovSVC
+from tlstream.transfer.pool import ranks
+from tlstream.transfer.scale import divided
+from tlstream.transfer.svr import PoolSVR
+
+TRAINED, JUDGED = 1500, 3000
+CLOSER_LOOK = 6  # times as many rows, where few of them become support vectors
+MOST_STEPS = 8
+Setting = tuple[int, float, float]  # which scale, log2 C, log2 gamma
 
 
-def descend(loss: Callable[..., float], start: dict[str, float], grids: dict[str, Sequence[float]]) -> dict[str, float]:
-    """Try each grid in turn, with the other settings at the best values so far. `loss` takes them as keywords.
+class Trial:
+    """Scores settings on fixed folds. Rare classes are drawn more often, so that "never" cannot win."""
 
-    >>> descend(lambda x, y: 1 + (x - 2) ** 2 + y, {"x": 0, "y": 5}, {"x": range(4)})
-    {'x': 2, 'y': 5}
-    """
-    best, least = start, loss(**start) if grids else 0.0
-    for name, values in grids.items():
-        trials = [{**best, name: value} for value in values if value != best[name]]
-        found, trial = min(((loss(**trial), trial) for trial in trials), key=lambda scored: scored[0])
-        if found < CLEAR_GAIN * least:
-            best, least = trial, found
+    def __init__(
+        self, X: Any, y: np.ndarray, classify: bool, units: Sequence[np.ndarray], trained: int, rng: np.random.Generator
+    ) -> None:
+        self.classify, self.support = classify, 0
+        groups = np.unique(y, return_inverse=True)[1] if classify else np.zeros(len(y), int)
+        counts, room = np.bincount(groups), trained * (1 + JUDGED // TRAINED)
+        quota = np.ceil(room * np.maximum(counts / len(y), 0.2 / len(counts)))
+        places = ranks(groups, rng.random(len(y)))
+        rows = np.flatnonzero(places < quota[groups])
+        self.y, self.views = (groups if classify else y)[rows], [divided(X[rows], unit) for unit in units]
+        turn = (places[rows] + 0.5) / np.minimum(counts, quota)[groups[rows]]
+        judged = max(0.25, 1 - trained / len(rows))
+        starts = np.arange(4) / 4 if len(rows) <= trained / 2 else np.arange(2) / 2 if judged < 0.4 else [0.0]
+        self.folds = [(turn >= start) & (turn < start + judged) for start in starts]
+        self.loss = cache(self._loss)
+
+    def _loss(self, setting: Setting) -> float:
+        X, C, gamma = self.views[setting[0]], 2.0 ** setting[1], 2.0 ** setting[2]
+        judge = self._errors if self.classify else self._distances
+        return float(np.concatenate([judge(X, out, C, gamma) for out in self.folds if 0 < out.sum() < len(out)]).mean())
+
+    def _errors(self, X: Any, out: np.ndarray, C: float, gamma: float) -> np.ndarray:
+        svm = MarkovSVC(C=C, gamma=gamma).partial_fit(X[~out], self.y[~out], classes=np.unique(self.y))
+        self.support = int(svm.n_support_.sum())
+        scores, y = svm.decision_function(X[out]), self.y[out]
+        margins = scores * (2 * y - 1) if scores.ndim == 1 else scores[np.arange(len(y)), y]
+        # A softened error tells settings apart even when they make the same few mistakes.
+        return expit(-8 * margins)
+
+    def _distances(self, X: Any, out: np.ndarray, C: float, gamma: float) -> np.ndarray:
+        svr = PoolSVR(X[~out], self.y[~out], C, gamma)
+        self.support = len(svr.coef)
+        return np.linalg.norm(svr.predict(X[out]) - self.y[out], axis=1)
+
+
+def descend(loss: Callable[[Setting], float], start: Setting, moves: Sequence[tuple[float, float]]) -> Setting:
+    """Walk in the first direction that helps, for as long as it does."""
+    best, moves = start, list(moves)
+    for _ in range(MOST_STEPS):
+        for move in moves:
+            tried = (best[0], best[1] + move[0], best[2] + move[1])
+            if (not move[0] or -3 <= tried[1] <= 8) and loss(tried) < 0.99 * loss(best):
+                best = tried
+                moves.insert(0, moves.pop(moves.index(move)))
+                break
+        else:
+            break
     return best
+
+
+def search(
+    X: Any,
+    y: np.ndarray,
+    classify: bool,
+    scales: Sequence[tuple[np.ndarray, float]],
+    C: float | None,
+    gamma: float | None,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, float, float]:
+    """The best (units, C, gamma). `scales` offers units, each with a first guess at gamma; a given value is kept."""
+    units = [unit for unit, _ in scales]
+    starts = [
+        (i, math.log2(C or (4 if classify else 1)), math.log2(gamma or guess)) for i, (_, guess) in enumerate(scales)
+    ]
+    moves = [(0.0, 1.5), (0.0, -1.5)] * (gamma is None) + [(2.0, 0.0), (-2.0, 0.0)] * (C is None)
+    moves += [(2.0, -1.5)] * (C is None and gamma is None)
+    trial = Trial(X, y, classify, units, TRAINED if classify else TRAINED * 2 // 3, rng)
+    best = descend(trial.loss, min(starts, key=lambda start: trial.loss(start) * (1 + 0.03 * start[0])), moves)
+    if len(y) > 4 * TRAINED and trial.support < TRAINED / 3:
+        best = descend(Trial(X, y, classify, units, CLOSER_LOOK * TRAINED, rng).loss, best, moves)
+    return units[best[0]], C or 2.0 ** best[1], gamma or 2.0 ** best[2]

@@ -1,0 +1,70 @@
+"""Choose the rows most worth a label: those whose labels would most reduce the doubt about the close calls."""
+
+from typing import Any
+
+import numpy as np
+
+from tlstream.transfer.blend.committee import Committee
+from tlstream.transfer.experts.neighbours import squared_distances
+from tlstream.transfer.experts.views import View
+from tlstream.transfer.nystroem import draw
+
+CANDIDATES = 1024
+CONSIDERED = 20_000
+KNOBS = {"pow": 1.0, "own": 1.0, "noise": 1.0, "dis": 0.0, "flat": 0.3}
+
+
+def ask(committee: Committee | None, X: Any, n: int, rng: np.random.Generator) -> np.ndarray:
+    """The positions of `n` rows of `X`, best first."""
+    rows = draw(X.shape[0], max(CONSIDERED, n), rng)
+    if committee is None:
+        rows = rows[draw(len(rows), max(CANDIDATES, n), rng)]
+        Z = View.fit("own", [X[rows]], [], None, rng)[1][0]
+        return _in_rounds(
+            rows, n, lambda part: (np.exp(-squared_distances(Z[part], Z[part]) / 2) * 3, np.ones(len(part)))
+        )
+    stakes = np.ones(len(rows))
+    if committee.classes is not None and len(committee.classes) > 1:
+        top = np.sort(committee.probabilities(committee.blocks(X[rows]).apply(committee.blended)), axis=1)
+        stakes = (1 - top[:, -1] + top[:, -2] + 1e-3) ** KNOBS["pow"]
+    # Drawn in proportion to the stakes, without replacement.
+    order = np.argsort(rng.exponential(size=len(rows)) / stakes**2)[: max(CANDIDATES, 2 * n)]
+    rows, stakes = rows[order], stakes[order]
+    return _in_rounds(rows, n, lambda part: (_covariance(committee, X[rows[part]]), stakes[part]))
+
+
+def _covariance(committee: Committee, X: Any) -> np.ndarray:
+    """What the labels so far leave open about these rows, in units of the noise, averaged over the experts."""
+    blocks, judges = committee.blocks(X), committee.judges
+    shares = np.array([committee.weights[correction.experts].sum() for correction in committee.corrections])
+    shares = shares + KNOBS["flat"] / len(shares)
+    parts = []
+    for correction, share in zip(committee.corrections, shares / shares.sum(), strict=True):
+        P = committee.features(blocks, correction.features)
+        known = (judges[correction.features], judges["weight"]) if judges else (P[:0], np.empty(0))
+        parts.append(np.sqrt(share) * correction.doubt(*known, P))
+    spread = np.hstack(parts, dtype=np.float32)
+    return spread @ spread.T
+
+
+def _in_rounds(rows: np.ndarray, n: int, describe: Any) -> np.ndarray:
+    """Pick from `CANDIDATES` rows at a time, so that memory does not grow with `n`."""
+    parts = np.array_split(np.arange(len(rows)), -(-len(rows) // CANDIDATES))
+    quotas = np.diff(np.r_[0, np.cumsum([len(part) for part in parts])] * n // len(rows))
+    return np.concatenate(
+        [rows[part[_greedy(*describe(part), quota)]] for part, quota in zip(parts, quotas, strict=True)]
+    )
+
+
+def _greedy(C: np.ndarray, stakes: np.ndarray, n: int) -> np.ndarray:
+    """Take the row that removes the most variance where the stakes are high, pretend it is labelled, and repeat."""
+    C, stakes = C.astype(np.float32), stakes.astype(np.float32)
+    free, picks = np.ones(len(C), bool), np.empty(n, int)
+    for turn in range(n):
+        variance = np.maximum(np.diag(C), 0)
+        noise = KNOBS["noise"] * variance.mean() + 1e-9
+        gain = stakes ** KNOBS["own"] * ((C * C) @ stakes) / (variance + noise)
+        best = picks[turn] = np.where(free, gain, -np.inf).argmax()
+        free[best], column = False, C[best] / np.sqrt(variance[best] + 0.1 * noise)
+        C -= np.outer(column, column)
+    return picks

@@ -1,0 +1,98 @@
+"""Notice that the target has moved on: in its rows, or in what their labels are."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import xlogy
+
+from tlstream.kernels.kernel import Kernel
+from tlstream.state import stored
+from tlstream.transfer.nystroem import Nystroem, stack
+from tlstream.transfer.scale import divided, moments, units
+
+BLOCK = 400  # rows that are compared at a time
+FLOOR = 0.02  # the least squared MMD that counts, with a kernel about as wide as the data
+WANDER = 5.0  # times the usual distance between one block and the next
+SPANS = (12, 24, 48, 96, 192)
+EVIDENCE = 11.0  # a log likelihood ratio
+
+
+@stored("RowDrift")
+class RowDrift:
+    """Compares each block's kernel mean with that of the blocks since the last drift.
+
+    A stream whose neighbouring blocks differ anyway, as daily cycles do, must move further than that.
+    """
+
+    def __init__(self) -> None:
+        self.waiting: list[Any] = []
+        self.features: Nystroem | None = None
+        self.unit = self.reference = self.last = np.empty(0)
+        self.blocks, self.level = 0, 0.0
+        self.steps: list[float] = []
+
+    def watch(self, X: Any) -> Any:
+        """Take rows in order. If the target has moved, return the rows seen since; else None."""
+        self.waiting.append(X)
+        if sum(part.shape[0] for part in self.waiting) < BLOCK:
+            return None
+        X, moved = stack(self.waiting), None
+        self.waiting = []
+        edges = np.linspace(0, X.shape[0], min(X.shape[0] // BLOCK, 8) + 1).astype(int)
+        for start, stop in zip(edges, edges[1:], strict=False):
+            if self._moved(X[start : stop : (stop - start) // BLOCK]):
+                moved = start
+        return None if moved is None else X[moved:]
+
+    def _moved(self, X: Any) -> bool:
+        if self.features is not None:
+            mean = self._mean(X)
+            usual = float(np.median(self.steps)) if self.steps else 0.0
+            self.level = float(((mean - self.reference) ** 2).sum()) / max(FLOOR, WANDER * usual)
+            self.steps = [*self.steps[-15:], float(((mean - self.last) ** 2).sum())]
+            if self.level < 1:
+                self.blocks += 1
+                self.reference, self.last = (
+                    self.reference + (mean - self.reference) * (self.blocks <= 8) / self.blocks,
+                    mean,
+                )
+                return False
+        moved, variance = self.features is not None, moments(X)[1]
+        self.unit = units(variance)
+        kernel = Kernel("rbf", 0.5 / max(np.count_nonzero(variance), 1))
+        self.features = Nystroem(kernel, divided(X[:: X.shape[0] // 48], self.unit))
+        self.reference = self.last = self._mean(X)
+        self.blocks = 1
+        return moved
+
+    def _mean(self, X: Any) -> np.ndarray:
+        assert self.features
+        return self.features.total(divided(X, self.unit), np.full(X.shape[0], 1 / X.shape[0]))
+
+
+def worse_lately(losses: np.ndarray) -> int:
+    """How many of the last rows are clearly predicted worse than those before them, or 0.
+
+    >>> worse_lately(np.r_[np.zeros(200), np.ones(12)]), worse_lately(np.tile([0.0, 1.0], 100))
+    (12, 0)
+    """
+    spans = np.array([span for span in SPANS if len(losses) >= span + 32])
+    if not len(spans):
+        return 0
+    bad = np.cumsum((losses > np.sort(losses)[int(0.8 * len(losses))] * (losses != losses.astype(bool)).any())[::-1])
+
+    def fit(count: Any, rows: Any) -> np.ndarray:
+        return xlogy(count, count / rows) + xlogy(rows - count, 1 - count / rows)
+
+    late, early, before = bad[spans - 1], bad[-1] - bad[spans - 1], len(bad) - spans
+    evidence = (fit(late, spans) + fit(early, before) - fit(bad[-1], len(bad))) * (late / spans > early / before + 0.1)
+    return int(spans[evidence.argmax()]) if evidence.max() > EVIDENCE else 0
+
+
+@stored("DriftLog")
+class DriftLog:
+    def __init__(self) -> None:
+        self.events, self.at_row, self.at_label = 0, 0, 0
+
+    def note(self, rows: int, labels: int) -> None:
+        self.events, self.at_row, self.at_label = self.events + 1, rows, labels

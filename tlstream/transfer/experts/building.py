@@ -1,0 +1,243 @@
+"""Build a panel from the sources' pools and a sample of the target. No target label is used, so none can leak."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+from tlstream.transfer.experts.neighbours import Graph, Neighbours
+from tlstream.transfer.experts.panel import Linear, Panel, combine
+from tlstream.transfer.experts.ridge import OPEN_RANK, Basis, Ridge, spectrum
+from tlstream.transfer.experts.roster import ROLES
+from tlstream.transfer.experts.selftraining import Student
+from tlstream.transfer.experts.views import VIEWS, View
+from tlstream.transfer.kmm import KMM
+from tlstream.transfer.moments import ClassMoments
+from tlstream.transfer.nystroem import draw, stack
+from tlstream.transfer.scale import moments, units
+from tlstream.transfer.source import SourceSummary
+
+POOLED_ROWS, LEAST_ROWS = 2048, 256  # of all sources together, and of each
+LANDMARKS = 256
+MOST_COLUMNS = 4096
+MINIMAX_RANK = 40
+CROWD = 50  # target rows; fewer have no structure to learn from
+SHIFTS = 200
+
+
+def coded(y: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
+    """Labels as the experts learn them: a column for each output, or a 0/1 column for each class."""
+    return y.reshape(len(y), -1).astype(float) if classes is None else np.eye(len(classes))[np.searchsorted(classes, y)]
+
+
+def build_panel(
+    sources: dict[str, SourceSummary], target: Any, classes: np.ndarray | None, indicator: np.ndarray | None, seed: int
+) -> Panel:
+    return _Builder(sources, target, classes, indicator, np.random.default_rng(seed)).panel
+
+
+class _Builder:
+    def __init__(
+        self,
+        sources: dict[str, SourceSummary],
+        target: Any,
+        classes: np.ndarray | None,
+        indicator: np.ndarray | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self.sources, self.classes, self.rng = sources, classes, rng
+        pools = [s.sample.smaller(max(POOLED_ROWS // len(sources), LEAST_ROWS)) for s in sources.values()]
+        self.labels, self.shares = [coded(pool.y, classes) for pool in pools], [pool.weights for pool in pools]
+        self.panel = Panel(_busiest([pool.X for pool in pools] + [target]))
+        self.domains = [pool.X for pool in pools] + [target]
+        if any(map(sparse.issparse, self.domains)):
+            self.domains = [sparse.csr_matrix(X) for X in self.domains]
+        if (columns := self.panel.columns) is not None:
+            self.domains, indicator = [X[:, columns] for X in self.domains], _part(indicator, columns)
+        self.rows: dict[str, list[np.ndarray]] = {}
+        self.bases: dict[str, Basis] = {}
+        for name in VIEWS if sources else ("own", "root"):
+            self._add_view(name, indicator)
+        self.crowded = target.shape[0] >= CROWD
+        self.weights = [self._match(i, name) for i, name in enumerate(sources)]
+        self.ridges = {
+            name: list(map(Ridge, basis.features, self.labels, self.weights if name == "joint" else self.shares))
+            for name, basis in self.bases.items()
+        }
+        self._add_features()
+        for i, name in enumerate(sources):
+            self._add_opinions(i, name)
+        if sources:
+            self._add_shared()
+
+    def _add_view(self, name: str, indicator: np.ndarray | None) -> None:
+        self.panel.views[name], rows = View.fit(name, self.domains, self.labels, indicator, self.rng)
+        everyone = np.vstack(rows)
+        landmarks = self.panel.landmarks[name] = everyone[draw(len(everyone), LANDMARKS, self.rng)]
+        self.rows[name], self.bases[name] = rows, Basis(rows, landmarks)
+
+    def _match(self, i: int, name: str) -> np.ndarray:
+        """A pool's weights: its classes' true shares, times how much each row resembles the target."""
+        S, T, shares = self.rows["joint"][i], self.rows["joint"][-1], self.shares[i]
+        # KMM sees the pool, in which rare classes are too common, so its report needs a draw in the true shares.
+        kmm = KMM(bound=10.0, ridge=1.0, n_components=96).match(S, T)
+        fair = np.flatnonzero(self.rng.random(len(S)) * shares.max() <= shares)
+        report = kmm if len(fair) == len(S) else KMM(bound=10.0, ridge=1.0, n_components=96).match(S[fair], T)
+        self.panel.matches[name] = {
+            "effective_rows": kmm.effective_size_,
+            "mmd_before": report.mmd_before_,
+            "mmd_after": report.mmd_after_,
+            "overlap": report.overlap_,
+            "noise": 1 / len(fair) + 1 / len(T),
+        }
+        weights = shares * (0.3 + 0.7 * kmm.weights_)
+        # Matching must not undo the shares.
+        if self.classes is not None and len(fair) < len(S):
+            Y = self.labels[i]
+            weights *= Y @ (shares @ Y / np.maximum(weights @ Y, 1e-12))
+        return weights / weights.mean()
+
+    def _add_features(self) -> None:
+        features = self.panel.features
+        for name, basis in self.bases.items():
+            if len(ridges := self.ridges[name]) == 1:
+                told = ridges[0].values, ridges[0].vectors
+            else:
+                told = spectrum(np.vstack(basis.features[:-1]) if ridges else 0.3 * basis.target)
+            features[name] = {("kernel", name): basis.left_open(*told)}
+        T = self.rows["own"][-1]
+        size = np.sqrt(T.var(axis=0).sum()) if self.crowded else 1.0
+        features["columns"] = {("view", "own"): np.eye(T.shape[1]) / max(size, 0.1)}
+        if self.classes is not None:
+            own = self.bases["own"]
+            everyone = np.vstack(own.features)
+            leading = spectrum(everyone - everyone.mean(axis=0))[1][:, :MINIMAX_RANK]
+            self.minimax_rows = [P @ leading for P in own.features]
+            features["minimax"] = {("kernel", "own"): own.lift(leading, np.zeros(leading.shape[1]))}
+        if self.crowded and self.sources and self.classes is not None:
+            near = self.panel.neighbours["graph", ""] = Neighbours(self.rows["root"][-1], 8, 2.0)
+            self.graph = Graph(near.weights(near.anchors, skip_self=True))
+            features["graph"] = {("graph", ""): self.graph.embedding(self.rng)}
+            self.students = {name: Student(self.bases[name]) for name in ("own", "root")}
+
+    def _said(self, i: int, view: str) -> Linear:
+        ridge = self.ridges[view][i]
+        return {("kernel", view): self.bases[view].lift(ridge.coef, ridge.constant)}
+
+    def _first_guess(self, i: int) -> np.ndarray:
+        """What source `i` says of the target's rows, once each domain is centred by itself."""
+        return sum(self.ridges[view][i].predict(self.bases[view].target) for view in ("own", "root")) / 2
+
+    def _add_opinions(self, i: int, name: str) -> None:
+        Y, shares = self.labels[i], self.shares[i]
+        missed = {view: ridges[i].unexplained for view, ridges in self.ridges.items()}
+        svm: Linear = {("svm", name): np.eye(Y.shape[1])}
+        nearest, missed["nearest"] = self._nearest(i, name)
+        linear, missed["linear"] = self._linear(i, name)
+        mix = 0.5 if self.classes is not None else 1 / (1 + (missed["nearest"] / max(missed["direction"], 1e-9)) ** 2)
+        opinions = {
+            "source": (svm, None),
+            "corrected": (svm, None),
+            "transfer": (self._said(i, "joint"), missed["joint"]),
+            "aligned": (combine([(0.5, self._said(i, "own")), (0.5, self._said(i, "root"))]), missed["own"]),
+            "linear": (linear, missed["linear"]),
+            "neighbours": (
+                combine([(mix, nearest), (1 - mix, self._said(i, "direction"))]),
+                min(missed["nearest"], missed["direction"]),
+            ),
+        }
+        if "graph" in self.panel.features:
+            start, mean = self._first_guess(i), shares @ Y / len(Y)
+            taught = {("kernel", view): student.taught(start, mean) / 2 for view, student in self.students.items()}
+            opinions["self_trained"] = taught, max(missed["own"], missed["root"])
+            opinions["graph"] = {("graph", ""): self.students["root"].spread(start, mean, self.graph)}, missed["root"]
+        best = min(missed.values())
+        priors = {role: ROLES[role].prior * _merit(loss, best) for role, (_, loss) in opinions.items()}
+        lead = self._lead(i, name) * sum(priors.values())
+        for role, (opinion, _) in opinions.items():
+            self.panel.opinions[role, name] = opinion
+            self.panel.priors[role, name] = (priors[role] + lead * (opinion is svm) / 2) / len(self.sources)
+        self.panel.matches[name]["unexplained"] = best
+
+    def _lead(self, i: int, name: str) -> float:
+        """The odds on a source's SVM against its other experts, which have seen only the pool."""
+        match = self.panel.matches[name]
+        alike = np.exp(-max(match["mmd_before"] ** 2 - 2 * match["noise"], 0.0) / 0.003)
+        unseen = np.sqrt(max(self.sources[name].rows / len(self.labels[i]), 1.0))
+        return float(alike * (unseen - 0.5) + 0.1 * np.log(unseen))
+
+    def _nearest(self, i: int, name: str) -> tuple[Linear, float]:
+        S, Y, shares = self.rows["direction"][i], self.labels[i], self.shares[i]
+        fair = np.flatnonzero(self.rng.random(len(S)) * shares.max() <= shares)
+        S, Y = S[fair], Y[fair]
+        near = self.panel.neighbours["neighbours", name] = Neighbours(S, 6, 4.0)
+        tried = draw(len(S), 512, self.rng)
+        errors = near.weights(S[tried], skip_self=True) @ Y - Y[tried]
+        return {("neighbours", name): Y}, float((errors**2).sum(axis=1).mean() / (Y.var(axis=0).sum() or 1.0))
+
+    def _linear(self, i: int, name: str) -> tuple[Linear, float]:
+        S, Y, shares = self.rows["own"][i], self.labels[i], self.shares[i]
+        ridge, present = Ridge(S, Y, shares), np.flatnonzero(Y.any(axis=0))
+        if self.classes is None or len(present) < 2:
+            return {("view", "own"): ridge.coef, ("one", ""): ridge.constant[None]}, ridge.unexplained
+        # Fitted with the classes evened out, which ranks a rare one better; the intercepts restore the shares.
+        counts = Y.sum(axis=0)[present]
+        even = np.maximum(counts.mean() / counts / 4, 1.0)
+        codes = Y[:, present].argmax(axis=1)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            fitted = LogisticRegression(C=0.3 * min(S.shape[1], 30), max_iter=40).fit(S, codes, even[codes])
+        coef = self.panel.logistic[name] = np.zeros((S.shape[1] + 1, len(present)))
+        coef[:, -len(fitted.coef_) :] = np.vstack([fitted.coef_.T, fitted.intercept_])
+        coef[-1] += np.log((shares @ Y)[present] / (counts * even))
+        return {("logistic", name): np.eye(Y.shape[1])[present]}, ridge.unexplained
+
+    def _add_shared(self) -> None:
+        panel, count = self.panel, len(self.sources)
+        unexplained = min(min(match["unexplained"] for match in panel.matches.values()), 0.75)
+        panel.noise = 0.03 + 0.7 * unexplained / (1 - unexplained)
+        guesses = np.hstack([self._first_guess(i) for i in range(count)])
+        centre = guesses.mean(axis=0)
+        size = np.sqrt(guesses.var(axis=0).sum()) if self.crowded else np.sqrt(count * self.labels[0].var(axis=0).sum())
+        leading = spectrum(guesses - centre)[1][:, :OPEN_RANK] / (size or 1.0)
+        panel.features["opinions"] = {("one", ""): -centre[None] @ leading} | {
+            ("kernel", view): np.hstack([self._said(i, view)["kernel", view] for i in range(count)]) @ leading / 2
+            for view in ("own", "root")
+        }
+        if self.classes is not None:
+            codes, weights = np.vstack(self.labels).argmax(axis=1), np.concatenate(self.weights)
+            Z = np.vstack(self.minimax_rows[:-1]).astype(float)
+            panel.source_moments = ClassMoments(Z.shape[1]).update(Z, codes, weights)
+        self._measure_shift()
+
+    def _measure_shift(self) -> None:
+        S, (mean, variance) = stack(self.domains[:-1]), moments(self.domains[-1])
+        mean = np.asarray(self.domains[-1].mean(axis=0)).ravel()
+        unit = units((variance + moments(S)[1]) / 2)
+        before, after = (
+            np.abs(S.T @ (weights / weights.sum()) - mean) / unit
+            for weights in map(np.concatenate, (self.shares, self.weights))
+        )
+        columns = np.arange(len(unit)) if self.panel.columns is None else self.panel.columns
+        widest = np.argsort(-before, kind="stable")[:SHIFTS]
+        self.panel.shift = [(int(columns[c]), float(before[c]), float(after[c])) for c in widest]
+
+
+def _merit(loss: float | None, best: float) -> float:
+    """How far to mark down an expert that does worse than the best on the source's own rows."""
+    return 1.0 if loss is None else float(((best + 0.02) / (loss + 0.02)) ** 1.0)
+
+
+def _part(indicator: np.ndarray | None, columns: np.ndarray) -> np.ndarray | None:
+    return None if indicator is None else indicator[columns]
+
+
+def _busiest(domains: list[Any]) -> np.ndarray | None:
+    """The columns that views use, if there are too many: the most often filled, and evenly spaced among equals."""
+    width = domains[0].shape[1]
+    if width <= MOST_COLUMNS:
+        return None
+    filled = sum(np.asarray((X != 0).sum(axis=0)).ravel() for X in domains)
+    return np.sort(np.lexsort((np.arange(width) % (width // MOST_COLUMNS + 1), -filled))[:MOST_COLUMNS])

@@ -1,0 +1,40 @@
+"""Who the experts are. Each starts from an opinion formed without target labels, and labels then correct it."""
+
+from typing import NamedTuple
+
+
+class Role(NamedTuple):
+    prior: float
+    """Its share of the blend before any label, up to a factor."""
+    features: str | None = None
+    """What the correction is linear in. Without features, the opinion is not corrected."""
+    freedom: float = 1.0
+    """The variance of the correction, against that of the noise."""
+
+
+# One of each for every source. The noise is what the source's own held-out rows show.
+FROM_A_SOURCE = {
+    "source": Role(0.25),
+    "corrected": Role(0.25, "joint"),
+    "transfer": Role(2.0, "joint"),
+    "aligned": Role(2.0, "own"),
+    "linear": Role(2.0, "columns", 0.1),
+    "neighbours": Role(1.0, "direction", 0.5),
+    "self_trained": Role(2.0, "root", 0.3),
+    "graph": Role(1.0, "graph"),
+}
+# One of each in all. Their noise is fixed, since they must not depend on how far a source is trusted.
+SHARED = {
+    "tlmpm": Role(0.5),
+    "remapped": Role(0.5, "opinions", 3.0),
+    "target_linear": Role(0.25, "columns", 3.0),
+    "target_kernel": Role(0.25, "own", 10.0),
+    "target_local": Role(0.5),
+    "target_svm": Role(0.0),
+    "learner": Role(0.0),
+}
+ROLES = FROM_A_SOURCE | SHARED
+TARGET_ONLY = tuple(name for name in SHARED if name.startswith("target_"))
+
+Key = tuple[str, str]
+"""An expert: its role, and its source's name or ""."""

@@ -1,0 +1,185 @@
+"""What is kept of a source: an SVM of all its rows, and a pool of some. Shards build these, and they merge."""
+
+import copy
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tlstream.state import stored
+from tlstream.svm.markov_svc import MarkovSVC
+from tlstream.transfer.nystroem import draw
+from tlstream.transfer.pool import Pool
+from tlstream.transfer.scale import divided, moments, units
+from tlstream.transfer.search import search
+from tlstream.transfer.svr import PoolSVR
+
+POOL_ROWS = {"classify": 2048, "regress": 8192}
+SEARCH_FROM = 30  # rows; fewer cannot tell settings apart
+SCALE_VALUES = 4_000_000
+RARE = 0.04  # of an equal share
+
+
+@stored("SourcePlan")
+@dataclass
+class SourcePlan:
+    """The settings that every shard of a source must share. `gamma` applies to the columns divided by `unit`."""
+
+    task: str
+    unit: np.ndarray
+    C: float
+    gamma: float
+    budget: int | None
+    class_weight: dict[Any, float]
+    rows: int
+    """How many rows the plan rests on; 0 if they held one class."""
+
+
+def plan_source(
+    X: Any,
+    y: np.ndarray,
+    *,
+    task: str,
+    C: float | None = None,
+    gamma: float | None = None,
+    budget: int | None = None,
+    indicator: np.ndarray | None = None,
+    random_state: int = 0,
+) -> SourcePlan:
+    """Settle the scale from a sample, and search for whichever of C and gamma is not given.
+
+    >>> X = np.random.default_rng(0).uniform(size=(600, 1))
+    >>> plan_source(X, X[:, 0] * 12 % 2 < 1, task="classify").gamma > 5 * plan_source(X, X[:, 0] < 0.5, task="classify").gamma
+    True
+    """
+    rng, classify = np.random.default_rng(random_state), task == "classify"
+    variance = moments(X[draw(len(y), max(1000, SCALE_VALUES * len(y) // max(1, X.size)), rng)])[1]
+    # Columns in one unit, such as pixels or word counts, are often best left as they are.
+    options = [units(variance, indicator), np.ones(len(variance))][: 1 if gamma else 2]
+    scales = [(unit, 1 / (float((variance / unit**2).sum()) or 1.0)) for unit in options]
+    classes, counts = np.unique(y if classify else [0, 1], return_counts=True)
+    if len(y) >= SEARCH_FROM and len(classes) > 1 and not (C and gamma):
+        unit, C, gamma = search(X, y if classify else y.reshape(len(y), -1), classify, scales, C, gamma, rng)
+    else:
+        unit, C, gamma = options[0], C or 4.0, gamma or scales[0][1]
+    # The hinge loss gives up on a class that is nowhere the likeliest, and then cannot even rank its rows.
+    relative = dict(zip(classes.tolist(), (counts / counts.mean()).tolist(), strict=True))
+    weights = {label: min(5 * RARE / share, 50.0) for label, share in relative.items() if share < RARE}
+    return SourcePlan(task, unit, float(C), float(gamma), budget, weights, len(y) * (len(classes) > 1))
+
+
+@stored("SourceSummary")
+class SourceSummary:
+    """A bounded summary of a stream of labelled rows.
+
+    >>> X, y = np.arange(8.0)[:, None], np.repeat(["low", "high"], 4)
+    >>> shards = [SourceSummary(plan_source(X, y, task="classify"), seed=0) for _ in range(2)]
+    >>> shards[0].update(X[:4], y[:4]); shards[1].update(X[4:], y[4:])
+    >>> merged = SourceSummary.merge(shards)
+    >>> merged.rows, merged.answer(X, np.array(["high", "low"])).argmax(axis=1).tolist()
+    (8, [1, 1, 1, 1, 0, 0, 0, 0])
+    """
+
+    def __init__(self, plan: SourcePlan, seed: int) -> None:
+        self.plan, self.seed = plan, seed
+        self.pool = Pool(POOL_ROWS[plan.task], by_class=plan.task == "classify")
+        self.preview: Pool | None = None
+        self.svm: Any = None
+        self.settled = False
+        if plan.task == "classify":
+            self.svm = MarkovSVC(C=plan.C, gamma=plan.gamma, class_weight=plan.class_weight or None, random_state=seed)
+            self.svm.budget = plan.budget or self.svm.budget
+
+    @property
+    def rows(self) -> int:
+        return self.pool.rows
+
+    @property
+    def sample(self) -> Pool:
+        """The pool, or the primed rows for as long as they show more of the source."""
+        return self.preview or self.pool
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.svm.classes_
+
+    def prime(self, X: Any, y: np.ndarray) -> None:
+        """Learn from rows drawn across the whole stream. They will come again, so they are not counted."""
+        self.preview = Pool(self.pool.size, self.pool.by_class)
+        self._keep(self.preview, X, y)
+        if self.pool.by_class:
+            self.svm.prime(divided(X, self.plan.unit), y)
+
+    def update(self, X: Any, y: np.ndarray) -> None:
+        if len(y):
+            if self.pool.by_class:
+                self.svm.partial_fit(divided(X, self.plan.unit), y)
+            self._keep(self.pool, X, y)
+            self._retire_preview()
+
+    @classmethod
+    def merge(cls, summaries: Sequence["SourceSummary"]) -> "SourceSummary":
+        """A new, settled summary of all the rows of `summaries`, which must share a plan."""
+        merged = cls(summaries[0].plan, summaries[0].seed)
+        for summary in summaries:
+            merged.pool.merge(summary.pool)
+            merged.preview = merged.preview or copy.copy(summary.preview)
+        if merged.pool.by_class:
+            merged.svm = MarkovSVC.merge([summary.svm for summary in summaries])
+        merged._retire_preview()
+        merged.settle()
+        return merged
+
+    def replanned(self, plan: SourcePlan) -> "SourceSummary":
+        """The same pool, with an SVM of other settings trained on it."""
+        summary = SourceSummary(plan, self.seed)
+        summary.pool.merge(self.pool)
+        if self.pool.by_class:
+            summary.svm.partial_fit(divided(self.pool.X, plan.unit), self.pool.y)
+        return summary
+
+    def settle(self) -> None:
+        """Do the work that answering needs and learning does not."""
+        if self.settled or not len(self.sample):
+            return
+        if self.pool.by_class:
+            self.svm.slopes_ = self.svm.learner_.slopes
+        else:
+            X, y = divided(self.sample.X, self.plan.unit), self.sample.y
+            self.svm = PoolSVR(X, y, self.plan.C, self.plan.gamma)
+        self.settled = True
+
+    def answer(self, X: Any, classes: np.ndarray | None) -> np.ndarray:
+        """The SVM's outputs, or its probabilities of `classes`, which must include all of its own."""
+        X = divided(X, self.plan.unit)
+        if classes is None:
+            return self.svm.predict(X)
+        own = self.svm.predict_proba(X) if len(self.classes) > 1 else np.ones((X.shape[0], 1))
+        if self.plan.class_weight:
+            own = own / [self.plan.class_weight.get(label, 1.0) for label in self.classes.tolist()]
+            own /= own.sum(axis=1, keepdims=True)
+        if len(classes) == len(self.classes):
+            return own
+        probabilities = np.zeros((len(own), len(classes)))
+        probabilities[:, np.searchsorted(classes, self.classes)] = own
+        return probabilities
+
+    def _keep(self, pool: Pool, X: Any, y: np.ndarray) -> None:
+        # Shards start from copies of one summary, so the seed alone would give them all the same keys.
+        mark = zlib.crc32(np.asarray(X[:16].sum(axis=1), float).tobytes())
+        pool.add(
+            X,
+            y if pool.by_class else y.reshape(len(y), -1),
+            np.random.default_rng([self.seed, pool.rows, mark]).random(len(y)),
+        )
+        self.settled = False
+
+    def _retire_preview(self) -> None:
+        if (
+            self.preview
+            and self.pool.rows >= self.preview.rows
+            and self.pool.counts.keys() >= self.preview.counts.keys()
+        ):
+            self.preview = None
