@@ -130,7 +130,7 @@ def warnings(status: Data) -> list[str]:
             if source["overlap"] is False
         ]
     found += [
-        f"Column “{jump['column']}” is missing in {jump['recent']:.0%} of recent rows, against {jump['usual']:.0%} before."
+        f"Column “{jump['column']}” is missing in {jump['recent']:.0%} of recent rows, up from {jump['usual']:.0%}."
         for jump in status["missing_jumps"]
     ]
     return found

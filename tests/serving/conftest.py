@@ -1,0 +1,108 @@
+import http.client
+import json
+import threading
+import time
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from tlstream import TransferClassifier, save
+from tlstream.serving.bodies import Limits
+from tlstream.serving.server import create_app, listen, web_server
+from tlstream.store.store import Store
+
+
+class Reply(NamedTuple):
+    code: int
+    headers: http.client.HTTPMessage
+    body: bytes
+
+    @property
+    def json(self):
+        return json.loads(self.body)
+
+
+class Client:
+    """Real HTTP to a server on loopback."""
+
+    def __init__(self, port):
+        self.port = port
+
+    def __call__(self, path, body=None, headers=None):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+        try:
+            payload = json.dumps(body).encode() if isinstance(body, list | dict) else body
+            connection.request("GET" if body is None else "POST", path, payload, headers or {})
+            response = connection.getresponse()
+            return Reply(response.status, response.headers, response.read())
+        finally:
+            connection.close()
+
+    def until(self, path, condition):
+        deadline = time.monotonic() + 120
+        while not condition(reply := self(path)):
+            assert time.monotonic() < deadline, reply
+            time.sleep(0.01)
+        return reply
+
+
+@pytest.fixture
+def connect():
+    return Client
+
+
+@pytest.fixture
+def serve():
+    """Start a server on a thread, and return a client for it."""
+    with ExitStack() as running:
+
+        def start(store, token=None, **limits):
+            listener = running.enter_context(listen("127.0.0.1", 0, token))
+            server = web_server(create_app(Store(store), Limits(**limits), token=token, name="model", poll=0.01))
+            thread = threading.Thread(target=server.run, args=([listener],))
+            client = Client(listener.getsockname()[1])
+            thread.start()
+            running.callback(thread.join)
+            running.callback(setattr, server, "should_exit", True)
+            return client
+
+        yield start
+
+
+def _parts(count, seed, shift=0.0):
+    rng = np.random.default_rng(seed)
+    width, depth = rng.normal(shift, 1, (2, count))
+    metal = rng.choice(["brass", "steel", "zinc"], count)
+    grade = np.where(width + depth + (metal == "steel") + rng.normal(0, 0.4, count) > 2 * shift, "pass", "fail")
+    return pa.table({"width": width, "depth": depth, "metal": metal}), grade
+
+
+@pytest.fixture(scope="session")
+def rows():
+    return _parts(40, seed=2, shift=0.5)[0]
+
+
+@pytest.fixture(scope="session")
+def model():
+    fitted = TransferClassifier(random_state=0).fit(*_parts(300, seed=0), sample_domain=0)
+    fitted.partial_fit(_parts(200, seed=3, shift=0.5)[0], sample_domain=-1)
+    for seed in (4, 5, 6):
+        fitted.partial_fit(*_parts(16, seed, shift=0.5), sample_domain=-1)
+    return fitted
+
+
+@pytest.fixture
+def store(model, tmp_path):
+    save(model, tmp_path / "store")
+    return tmp_path / "store"
+
+
+@pytest.fixture(scope="session")
+def stamped():
+    """Make a model whose every answer tells which version it was made for."""
+    from tlstream import MarkovSVC
+
+    return lambda number: MarkovSVC().fit([[-1.0], [1.0]], [f"low {number}", f"high {number}"])

@@ -1,0 +1,125 @@
+"""Following a store: which model answers, swapped whole so that no request sees two."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any
+
+from starlette.exceptions import HTTPException
+
+from tlstream.errors import InputError
+from tlstream.query.status import status
+from tlstream.serving.served import Served
+from tlstream.store.models import load
+from tlstream.store.store import Store
+
+CACHED_VERSIONS = 4
+
+log = logging.getLogger("tlstream.serving")
+
+
+class Follower:
+    """Holds the store's current version in `served`. Where it cannot, `problem` says why."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.served: Served | None = None
+        self.problem: str | None = "the model is still loading"
+        self._loaded: tuple[int, float] | None = None
+        self._last_status: dict[str, Any] = {}
+        self._cached = lru_cache(CACHED_VERSIONS)(self._load)
+
+    def current(self) -> Served:
+        """A request takes this once and keeps it to the end."""
+        if (served := self.served) is None:
+            raise HTTPException(503, f"not ready: {self.problem}", {"Retry-After": "1"})
+        return served
+
+    def kept(self, version: int) -> Served:
+        """Any version that the store still keeps. This reads the store, so it belongs on a worker thread."""
+        if version not in self.store.versions():
+            raise HTTPException(404, f"the store keeps no version {version}; the model's metadata lists those it does")
+        try:
+            return self._cached(*self._identity(version))
+        except InputError as error:
+            raise HTTPException(503, str(error)) from None
+
+    def status(self) -> dict[str, Any]:
+        """The store's status for the version that answers, and under "serving" how this server is doing."""
+        served, problem = self.served, self.problem
+        try:
+            found = status(self.store, served.version if served and problem else None)
+        except Exception as error:  # The status is needed most when the store is at fault.
+            problem = problem or _explain(error)
+            if served is None:
+                raise HTTPException(503, f"not ready: {problem}", {"Retry-After": "1"}) from None
+            found = {**self._last_status, "job": None}
+        return {**found, "serving": {"version": served and served.version, "problem": problem}}
+
+    def refresh(self) -> None:
+        """Swap to the current version if it is new, and can be read and can predict."""
+        problem = None
+        try:
+            self._swap(None)
+        except Exception as error:  # Whatever is wrong with the store, the last good model must go on answering.
+            problem = _explain(error)
+            if self.served is None:
+                self._fall_back()
+            if self.served:
+                problem = f"version {self.served.version} answers, because the current one cannot: {problem}"
+        if problem and problem != self.problem:
+            log.warning("%s", problem)
+        self.problem = problem
+
+    @contextmanager
+    def following(self, seconds: float) -> Iterator[None]:
+        """Refresh now, and then on a thread every so many `seconds` until the block ends."""
+        stop = threading.Event()
+
+        def follow() -> None:
+            while not stop.wait(seconds):
+                self.refresh()
+
+        self.refresh()
+        thread = threading.Thread(target=follow, name="follower", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join(timeout=5)
+
+    def _fall_back(self) -> None:
+        """Start from the newest good version. Those after a pinned one were rolled back, so they do not count."""
+        try:
+            current = self.store.current()
+            earlier = [version for version in self.store.versions() if version < current]
+        except (InputError, OSError):
+            return
+        for version in reversed(earlier):
+            try:
+                self._swap(version)
+                return
+            except Exception as error:
+                log.debug("version %d cannot answer either: %s", version, error)
+
+    def _swap(self, version: int | None) -> None:
+        identity = self._identity(version)
+        if identity != self._loaded:
+            served = self._load(*identity)
+            self._last_status = status(self.store, served.version)
+            self.served, self._loaded = served, identity
+
+    def _identity(self, version: int | None) -> tuple[int, float]:
+        """A store that is deleted and made again reuses its numbers, so the time is part of a version's name."""
+        return self.store.read(itemgetter("version", "committed_at"), version)
+
+    def _load(self, version: int, _committed_at: float) -> Served:
+        return Served(version, load(self.store, version))
+
+
+def _explain(error: Exception) -> str:
+    return str(error) if isinstance(error, InputError | OSError) else repr(error)

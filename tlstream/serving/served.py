@@ -1,0 +1,43 @@
+"""One version of the model, ready to answer."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from tlstream.errors import InputError
+from tlstream.query.predictions import predictions
+from tlstream.tables.frames import flattened
+
+WARM_UP_ROWS = 64
+
+
+class Served:
+    """Making one predicts made-up rows, so that no request waits for compiled code or a cache to be built."""
+
+    def __init__(self, version: int, model: Any) -> None:
+        if not getattr(model, "ready", True):
+            raise InputError(f"version {version} has not learned from enough labels to predict")
+        self.version, self.model = version, model
+        schema = self._schema = getattr(model, "schema_", None)
+        if schema:
+            example = schema.describe(np.zeros((1, len(schema.feature_names))))
+        else:
+            names = getattr(model, "feature_names_in_", [f"x{n}" for n in range(model.n_features_in_)])
+            example = pa.table({name: [0.0] for name in names})
+        self.inputs: pa.Schema = example.schema
+        self._required = set(example.column_names)
+        self.outputs: pa.Schema = predictions(model, example).schema
+        predictions(model, example.take([0] * WARM_UP_ROWS))
+        encoded = schema.transform(example) if schema else example
+        self.width = len(self.outputs) + (len(self.inputs) if sparse.issparse(encoded) else encoded.shape[1])
+        """How many numbers one row becomes, as features and as answers."""
+
+    def answer(self, rows: pa.Table) -> pa.Table:
+        if not len(rows):
+            return self.outputs.empty_table()
+        # The schema would take an absent column for missing values, and a misspelt key would go unnoticed.
+        if self._schema and not self._required.issubset(rows.column_names):
+            self._schema.require(flattened(rows).column_names, "the request")
+        return predictions(self.model, rows)

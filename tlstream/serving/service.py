@@ -1,0 +1,44 @@
+"""What the routes share: the followed store, the limits, the metrics, and the threads that do the work."""
+
+import os
+from collections.abc import Callable
+from typing import TypeVar
+
+from anyio import CapacityLimiter, to_thread
+from starlette.exceptions import HTTPException
+
+from tlstream.serving.bodies import Limits
+from tlstream.serving.follower import Follower
+from tlstream.serving.metrics import Metrics
+
+Result = TypeVar("Result")
+
+SMALL_BODY = 4096
+"""Up to this many bytes of rows are answered on the event loop: handing them to a thread would cost as much again."""
+
+MOST_WAITING = 64
+
+
+class Lane:
+    """A few threads, and a bounded queue before them."""
+
+    def __init__(self, threads: int) -> None:
+        self.limiter = CapacityLimiter(threads)
+
+    async def run(self, work: Callable[..., Result], *arguments: object) -> Result:
+        if self.limiter.statistics().tasks_waiting >= MOST_WAITING:
+            raise HTTPException(
+                503, f"{MOST_WAITING} such requests are already waiting; try again", {"Retry-After": "1"}
+            )
+        return await to_thread.run_sync(work, *arguments, limiter=self.limiter)
+
+
+class Service:
+    """Each kind of work queues apart, and health probes do not queue at all."""
+
+    def __init__(self, follower: Follower, limits: Limits) -> None:
+        self.follower, self.limits = follower, limits
+        self.metrics = Metrics(follower)
+        self.batches = Lane(min(4, os.cpu_count() or 1))
+        self.monitoring = Lane(2)
+        self.slow = Lane(1)
