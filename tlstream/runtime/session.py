@@ -5,10 +5,12 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from tlstream.errors import InputError
 from tlstream.runtime.checkpoint import Checkpoint
 from tlstream.runtime.crew import Crew, result
 from tlstream.runtime.heartbeat import Heartbeat
@@ -47,6 +49,8 @@ class Session:
         self.merge_is_stale = False
         self.next_merge = self.pruned_at = 0.0
         self.committed_at = time.monotonic()
+        self.begun: set[str] = set()
+        """Feeds with a split that has been read for the first time since the last commit."""
         self.news: dict[int, Report] = {}
         self.lag: dict[str, int] = {}
 
@@ -98,6 +102,8 @@ class Session:
     def _accept(self, lane: int, report: Report) -> None:
         for receipt in report.receipts:
             self.guard.see(receipt)
+            if receipt.split not in self.ledger.accounts[receipt.feed].progress:
+                self.begun.add(receipt.feed)
         self.state.accept(lane, report)
         self.changed |= bool(report.receipts)
         self.merge_is_stale |= report.summaries is not None
@@ -159,6 +165,7 @@ class Session:
             return
         # 1. Let the learner finish with every accepted report, so that model and ledger describe the same rows.
         self._settle()
+        self._mark_new_partitions()
         model, about = result(self.crew.tell_learner("snapshot", set(self.writer.paths)))
         # 2. Write the files and then the manifest, which is the moment of commit.
         self.version = self.state.commit(self.writer, model, about, self.lag)
@@ -169,6 +176,16 @@ class Session:
         if self.committed_at - self.pruned_at > PRUNE_GAP:
             self.writer.prune()
             self.pruned_at = self.committed_at
+
+    def _mark_new_partitions(self) -> None:
+        """A partition that was empty at the start has no fingerprint yet, and a recreated topic would pass for it."""
+        for feed in self.feeds:
+            if feed.live and feed.key in self.begun:
+                account = self.ledger.accounts[feed.key]
+                # The readers report a broker that is down, or a gap, and the next run marks the topic again.
+                with suppress(InputError):
+                    account.mark = feed.input.mark(account.mark, account.progress)
+        self.begun.clear()
 
     def _publish_offsets(self) -> None:
         for feed in self.feeds:

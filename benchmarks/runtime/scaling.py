@@ -1,0 +1,119 @@
+"""How a job's rate and error change with its shards."""
+
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from benchmarks.datasets import read
+from benchmarks.figures import publish, table
+from benchmarks.runtime.commands import as_table, parquet, seconds, timed
+from benchmarks.runtime.files import held_out
+from tlstream import TransferClassifier
+from tlstream.runtime.checkpoint import Checkpoint
+from tlstream.runtime.learner import Learner
+from tlstream.runtime.phases import Phase
+from tlstream.runtime.settings import Job
+from tlstream.runtime.shard import Shard
+from tlstream.runtime.warmup import warm_up
+from tlstream.store.store import Store
+
+ROWS = 5_000_000
+FIT = """
+import sys, time, numpy as np, tlstream
+X, y = (np.load(f"{name}.npy", mmap_mode="r")[int(sys.argv[1]) :: 2].copy() for name in "Xy")
+model = tlstream.TransferClassifier(random_state=0)
+began = time.perf_counter()
+model.fit(X, y, sample_domain=0)
+print(time.perf_counter() - began)
+"""
+
+
+def workers(data):
+    X, columns = read("ijcnn1", data)
+    rng = np.random.default_rng(0)
+    drawn, spread = rng.integers(len(X), size=ROWS), (0.05 * X.std(0) * ~np.isin(X, (0, 1)).all(0)).astype("f4")
+    X, y = X.astype("f4")[drawn] + spread * rng.standard_normal((ROWS, X.shape[1]), "f4"), columns["label"][drawn]
+    source = parquet("source.parquet", as_table(X, y))
+    np.save("X.npy", X)
+    np.save("y.npy", y)
+    TransferClassifier().fit(X[:5000], y[:5000], sample_domain=0)
+    alone, _ = seconds(lambda: TransferClassifier(random_state=0).fit(X, y, sample_domain=0))
+    halves = [subprocess.Popen([sys.executable, "-c", FIT, half], stdout=subprocess.PIPE) for half in "01"]
+    pair = max(float(half.communicate()[0]) for half in halves)
+    one, two = (
+        timed("run", "--source", source, "--label", "label", "--store", f"s{n}", "--workers", n) for n in (1, 2)
+    )
+
+    def row(name, took, start, base, against):
+        return [
+            name,
+            f"{took:.1f}",
+            f"{start:.1f}" if start else "",
+            f"{ROWS / took:,.0f}",
+            f"{base / took:.2f}x {against}",
+        ]
+
+    rows = [
+        row("`TransferClassifier.fit`, rows in memory", alone, 0, alone, "itself"),
+        row("Two such processes at once, half the rows each", pair, 0, alone, "one process"),
+        row("`run`, one worker", *one, alone, "the estimator"),
+        row("`run`, two workers", *two, one.whole, "one worker"),
+    ]
+    publish("workers", table(["5 million rows", "Seconds", "Of which start-up", "Rows/s", "Rate"], rows))
+
+
+def sharded(path, lanes):
+    """Run a job's own shards one after another. Give the model, the largest report, and the seconds of each stage."""
+    state = Checkpoint(Store("unused"), Job(source=[path], label=["label"], store="unused"))
+    start, learner, shard = warm_up(state), Learner(), Shard()
+    learner.begin(state.job, state.schema, None)
+    seeds, _ = learner.seed_sources(start.samples, None)
+    parts, began = [], time.perf_counter()
+    for lane in range(lanes):
+        progress = {feed.key: {} for feed in start.feeds}
+        shard.begin(state.job, state.schema, Phase("source", start.feeds), progress, lane, lanes, seeds, None)
+        latest = None
+        while not (report := shard.step()).finished:
+            latest = report.summaries or latest
+        parts += filter(None, [report.summaries or latest])
+    learning = time.perf_counter() - began
+    merging, _ = seconds(lambda: (learner.start_merge(parts), learner.finish_merge(wait=True, afresh=True)))
+    return (
+        learner.model,
+        max(sum(map(len, part.files.values())) for part in parts) / 2**20,
+        len(parts),
+        learning,
+        merging,
+    )
+
+
+def shards(data):
+    rows = []
+    for name in ("ijcnn1", "cod_rna", "a9a"):
+        train, test = held_out(data / f"{name}.parquet")
+        train = train.drop_columns([column for column in ["split"] if column in train.column_names])
+        # Sixteen files, because a file this small has too few blocks to give every shard one.
+        for number, piece in enumerate(np.array_split(np.arange(len(train)), 16)):
+            pq.write_table(train.take(piece), f"{name}-{number:02d}.parquet")
+        errors, cells = [], []
+        for lanes in (1, 16):
+            model, size, used, _, merging = sharded(f"{name}-*.parquet", lanes)
+            assert used == lanes
+            errors.append(100 * np.mean(model.predict(test) != test["label"].to_numpy()))
+            cells += [f"{errors[-1]:.2f}%"]
+        rows.append([name, *cells, f"{errors[1] - errors[0]:+.2f}", f"{size:.1f}", f"{merging:.2f}"])
+    header = ["Set", "Error, 1 shard", "16 shards", "Points more", "MB in a report", "Seconds to merge 16"]
+    publish("shards", table(header, rows))
+
+    X, columns = read("ijcnn1", data)
+    rng, rows = np.random.default_rng(0), []
+    for count in (250_000, 500_000, 1_000_000, 2_000_000):
+        drawn = rng.integers(len(X), size=count)
+        noisy = X[drawn] + 0.05 * X.std(0) * ~np.isin(X, (0, 1)).all(0) * rng.standard_normal((count, X.shape[1]))
+        path = parquet("long.parquet", as_table(noisy.astype("f4"), columns["label"][drawn]))
+        _, size, _, learning, _ = sharded(path, 1)
+        rows.append([f"{count:,}", f"{size:.1f}", f"{count / learning:,.0f}"])
+    publish("report-size", table(["Rows through one shard", "MB in its report", "Rows/s"], rows))
