@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import os
 import re
 import shutil
@@ -71,6 +72,9 @@ class Cluster:
             from ray.job_submission import JobSubmissionClient
         except ImportError:
             raise InputError("submitting needs Ray's job client: pip install 'tlstream[cluster]'") from None
+        # Ray's client narrates each upload, and its loggers set their own levels.
+        for handler in logging.getLogger("ray").handlers:
+            handler.setLevel(logging.WARNING)
         self.address = address
         # Ray would let a leftover RAY_ADDRESS overrule the address that it is given.
         os.environ["RAY_API_SERVER_ADDRESS"] = address

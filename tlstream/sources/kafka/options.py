@@ -26,14 +26,15 @@ class KafkaAccess(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
     security_protocol: Protocol | None = Field(
-        None, description="By default SASL_SSL with a user, SSL with only TLS files, and PLAINTEXT with neither."
+        default=None,
+        description="By default SASL_SSL with a user, SSL with only TLS files, and PLAINTEXT with neither.",
     )
-    sasl_mechanism: Mechanism = Field("PLAIN", description="How the user signs in.")
-    user: str | None = Field(None, description=f"The SASL user. The password comes from {PASSWORD} or a file.")
-    password_file: str | None = Field(None, description="A file that holds the SASL password.")
-    ca_file: str | None = Field(None, description="The authorities to trust, in PEM; by default the system's.")
-    cert_file: str | None = Field(None, description="A client certificate in PEM, for mutual TLS.")
-    key_file: str | None = Field(None, description=f"The certificate's key. {KEY_PASSWORD} unlocks it.")
+    sasl_mechanism: Mechanism = Field(default="PLAIN", description="How the user signs in.")
+    user: str | None = Field(default=None, description=f"The SASL user. The password comes from {PASSWORD} or a file.")
+    password_file: str | None = Field(default=None, description="A file that holds the SASL password.")
+    ca_file: str | None = Field(default=None, description="The authorities to trust, in PEM; by default the system's.")
+    cert_file: str | None = Field(default=None, description="A client certificate in PEM, for mutual TLS.")
+    key_file: str | None = Field(default=None, description=f"The certificate's key. {KEY_PASSWORD} unlocks it.")
 
     @property
     def protocol(self) -> Protocol:
@@ -93,8 +94,8 @@ class KafkaOptions(KafkaAccess):
     """The settings that all of a job's topics share."""
 
     group: str | None = Field(
-        None, description="The consumer group that lag monitors watch; by default one named after the store."
+        default=None, description="The consumer group that lag monitors watch; by default one named after the store."
     )
     on_deleted: Literal["stop", "skip"] = Field(
-        "stop", description="What to do when the broker has deleted messages that the job has not read."
+        default="stop", description="What to do when the broker has deleted messages that the job has not read."
     )
