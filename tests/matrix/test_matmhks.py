@@ -95,7 +95,7 @@ def test_constant_matrices_give_the_commoner_class():
         ((-2, -3), np.eye(2, 6), [0, 1], "two positive"),
         ((6,), np.eye(2, 6), [0, 1], "two positive"),
         (None, np.eye(2), [1, 1], "one class"),
-        (None, 1e200 * np.eye(2), [0, 1], "rescale"),
+        (None, 1e200 * np.eye(2), [0, 1], "scale values"),
     ],
 )
 def test_bad_input_is_refused(shape, X, y, message):

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from tlstream import KMM
+from tlstream import KMM, InputError
 from tlstream.transfer.kmm import NoOverlapWarning
 
 
@@ -115,7 +115,7 @@ def test_domains_that_do_not_overlap_are_said_not_to(width, apart):
 
 
 def test_domains_of_different_widths_are_refused():
-    with pytest.raises(ValueError, match="3 features"):
+    with pytest.raises(InputError, match="3 features"):
         KMM().fit(np.ones((4, 2)), np.ones((4, 3)))
 
 

@@ -34,7 +34,7 @@ def reference(learner, **settings):
 @learners
 def test_a_linear_kernel_matches_a_generic_solver_on_the_primal(learner):
     X, y, domains = task(learner, 20, 8)
-    model = learner(C=0.7, mu=2.0, kernel="linear", tol=1e-6).fit(X, y, sample_domain=domains)
+    model = learner(C=0.7, mu=2.0, kernel="linear", reweight=True, tol=1e-6).fit(X, y, sample_domain=domains)
     # The unknowns are w₀, v_source, v_target, b and one slack for each row.
     f = np.c_[X, X * (domains == 0)[:, None], X * (domains < 0)[:, None], np.ones(28)]
     if learner is TransferSVC:
@@ -74,7 +74,7 @@ def test_a_weight_counts_as_that_many_copies(learner):
 @learners
 def test_a_tiny_mu_is_the_pooled_svm_with_kmms_weights(learner):
     X, y, domains = task(learner)
-    model = learner(C=3e-6, mu=1e-6, **EXACT).fit(X, y, sample_domain=domains)
+    model = learner(C=3e-6, mu=1e-6, reweight=True, **EXACT).fit(X, y, sample_domain=domains)
     weights = np.r_[KMM(0.5).fit(X[:40], X[40:]).weights_, np.ones(12)]
     used = weights > 0
     pooled = reference(learner, C=3.0, gamma=0.5).fit(X[used], y[used], weights[used])
@@ -121,6 +121,15 @@ def test_the_search_parts_the_domains_when_the_source_misleads(learner):
     model = learner().fit(X[train], np.where(domains < 0, y, -y)[train], sample_domain=domains[train])
     assert model.mu_ >= 1
     assert model.score(X[230:], y[230:]) > 0.7
+
+
+def test_the_search_drops_kmms_weights_when_they_discard_useful_rows():
+    rng = np.random.default_rng(0)
+    X, elsewhere = rng.uniform(-3, 3, (230, 1)), rng.normal(2, 0.1, (2000, 1))
+    data = {"X": X, "y": np.sin(3 * X[:, 0]), "sample_domain": np.repeat([0, -1], [218, 12]), "X_unlabelled": elsewhere}
+    chosen, forced = TransferSVR(gamma=3.0).fit(**data), TransferSVR(gamma=3.0, reweight=True).fit(**data)
+    assert (chosen.reweight_, forced.reweight_) == (False, True)
+    assert chosen.score(X, data["y"]) > forced.score(X, data["y"])
 
 
 def test_each_output_is_its_own_regression_in_its_own_units():

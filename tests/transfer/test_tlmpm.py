@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.linalg import null_space
 from scipy.optimize import minimize
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -63,22 +64,28 @@ def test_a_linear_kernel_reproduces_the_linear_form():
     assert_allclose(kernel.decision_function(X), linear.decision_function(X), atol=1e-4)
 
 
-def test_the_kernel_form_solves_the_papers_programme_over_the_targets_rows():
+def test_the_kernel_form_solves_the_papers_programme_over_the_targets_rows_and_the_means():
     (X, y), source = blobs(12), means_of(*blobs(10, seed=1))
-    model = TLMPM("rbf", gamma=0.3, transfer=2.0, shrinkage=0.0, ridge=0.5).fit(X, y, source_means=source)
-    K, ridge = rbf_kernel(X, gamma=0.3), model.planes_.ridge
-    gaps = [np.subtract(*rbf_kernel([X[y == c].mean(axis=0), source[c]], X, gamma=0.3)) for c in (1, 0)]
-
-    def terms(coef):
-        spreads = [np.sqrt((K[y == c] @ coef).var() + ridge * coef @ K @ coef) for c in (1, 0)]
-        return np.array([*spreads, 2.0 * np.linalg.norm(gaps @ coef)])
+    model = TLMPM("rbf", gamma=0.3, transfer=0.05, shrinkage=0.0, ridge=0.5).fit(X, y, source_means=source)
+    basis = np.vstack([X, *means_of(X, y).values(), *source.values()])
+    K, G, ridge = rbf_kernel(X, basis, gamma=0.3), rbf_kernel(basis, gamma=0.3), model.planes_.ridge
+    gaps = G[12:14] - G[14:]
 
     m = K[y == 1].mean(axis=0) - K[y == 0].mean(axis=0)
-    unit = {"type": "eq", "fun": lambda coef: coef @ m - 1}
-    best = minimize(lambda coef: terms(coef).sum(), m / (m @ m), constraints=unit, tol=1e-12, options={"maxiter": 999})
-    b = K[y == 1].mean(axis=0) @ best.x - terms(best.x) @ [1, 0, 0.5] / best.fun
-    assert_allclose(model.alpha_, 1 / (1 + best.fun**2), atol=1e-4)
-    assert_allclose(model.decision_function(X + 0.3), rbf_kernel(X + 0.3, X, gamma=0.3) @ best.x - b, atol=2e-3)
+    forms = np.array([*(np.cov(K[y == c].T, bias=True) + ridge * G for c in (1, 0)), 0.05**2 * gaps.T @ gaps])
+    start, others = m / (m @ m), null_space(m[None])
+
+    def objective(free):
+        coef = start + others @ free
+        terms = np.sqrt(forms @ coef @ coef)
+        return terms.sum(), (1 / terms) @ (forms @ coef) @ others
+
+    best = minimize(objective, np.zeros(15), jac=True, options={"gtol": 1e-10})
+    coef = start + others @ best.x
+    b = K[y == 1].mean(axis=0) @ coef - np.sqrt(forms @ coef @ coef) @ [1, 0, 0.5] / best.fun
+    assert np.linalg.norm(gaps @ coef) > 0.01  # BFGS is no oracle at the kink τ = 0
+    assert_allclose(model.alpha_, 1 / (1 + best.fun**2), atol=1e-5)
+    assert_allclose(model.decision_function(X + 0.3), rbf_kernel(X + 0.3, basis, gamma=0.3) @ coef - b, atol=1e-4)
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
@@ -145,6 +152,12 @@ def test_cross_validation_trusts_the_source_only_where_that_helps():
     assert helped.score(*test) > TLMPM().fit(*few).score(*test) + 0.1
 
 
+def test_the_sources_means_alone_help_the_kernel_form_with_few_labels():
+    few, test = blobs(8, width=60, apart=3.0), blobs(2000, width=60, seed=5, apart=3.0)
+    helped = TLMPM("rbf", shrinkage=0.0).fit(*few, source_means=means_of(*blobs(1000, width=60, seed=1, apart=3.0)))
+    assert helped.score(*test) > TLMPM("rbf").fit(*few).score(*test) + 0.05
+
+
 def test_lambda_is_cross_validated_down_where_the_gap_lies_nearly_along_the_classes():
     X, y = blobs(60, width=4, apart=3.0)
     along = {label: mean + np.array([4.0, -4, 2, 0]) for label, mean in means_of(X, y).items()}
@@ -195,6 +208,10 @@ def test_a_restored_model_learns_on_like_the_original(kernel):
     [
         ([[0, 0], [1, 1], [0, 1], [1, 0]], [0, 0, 1, 1], {}, "same mean"),
         ([[0], [1]], [0, 0], {}, "one class"),
+        ([[0], [np.nan]], [0, 1], {}, "row 1, column 0"),
+        (np.zeros((1002, 1)), np.arange(1002) // 2, {}, "501 classes"),
+        ([[0], [1]], [0, 1], {"source_means": {"0": [1]}}, "both text and numbers"),
+        ([[0], [1]], [0, 1], {"source_means": {0: ["a"]}}, "could not convert"),
         ([[0], [1]], [0, 1], {"source_means": {0: [1, 2]}}, "1 finite numbers"),
         ([[0], [1]], [0, 1], {"source_means": {0: [np.nan]}}, "1 finite numbers"),
         ([[0], [1]], [0, 1], {"source_means": [[0], [1]]}, "give a dict"),

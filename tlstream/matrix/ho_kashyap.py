@@ -67,8 +67,7 @@ def _stripped(blocks: np.ndarray) -> np.ndarray:
     return rows
 
 
-@intrinsic
-def _combine(_: Any, out: Any, weights: Any, scales: Any, rows: Any, count: Any) -> Any:
+def _weighted_sum(_: Any, out: Any, weights: Any, scales: Any, rows: Any, count: Any) -> Any:
     """out[j] = Σ_{r < count} weights[r] · scales[r] · rows[r][j] for j < STRIP. Bounds are not checked.
 
     Each but `count` is (array, flat position of the first entry, step from one r to the next). An explicit vector
@@ -93,6 +92,9 @@ def _combine(_: Any, out: Any, weights: Any, scales: Any, rows: Any, count: Any)
         return context.get_dummy_value()
 
     return types.none(out, weights, scales, rows, types.intp), generate
+
+
+_combine: Any = intrinsic(_weighted_sum)
 
 
 @_compiled

@@ -10,18 +10,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.cluster import KMeans
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from tlstream.errors import InputError
 from tlstream.matrix.ho_kashyap import contrasts, fit_pair
-from tlstream.matrix.votes import class_pairs, tally, winners
+from tlstream.matrix.votes import check_classes, class_pairs, tally, winners
 from tlstream.state import stored
+from tlstream.svm.inputs import features, labelled, one_line_errors
 
 WIDEST = 128  # a round's cost grows with the square of a side, so a longer flat row with no shape is folded
 CHUNK = 1024  # rows predicted at once
-
-_ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64}
 
 
 @stored("MatMHKS")
@@ -55,14 +53,12 @@ class MatMHKS(ClassifierMixin, BaseEstimator):
         self.tol = tol
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        self._validate_params()
-        X, shape = _flat(X, self.shape)
-        X, y = validate_data(self, X, y, **_ACCEPTED)
-        check_classification_targets(y)
-        weights = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
-        classes = np.unique(y[weights > 0])
-        if len(classes) < 2:
-            raise InputError(f"y holds one class, {classes.tolist()[0]!r}; give rows of at least two")
+        with one_line_errors():
+            self._validate_params()
+            X, shape = _flat(X, self.shape)
+        X, y, weights = labelled(self, X, y, sample_weight, reset=True)
+        weights = np.ones(len(y)) if weights is None else weights
+        classes = check_classes(np.unique(y[weights > 0]))
         height = -(-X.shape[1] // WIDEST)
         self.shape_ = shape or (height, -(-X.shape[1] // height))
         members = [np.flatnonzero((y == label) & (weights > 0)) for label in classes]
@@ -88,7 +84,7 @@ class MatMHKS(ClassifierMixin, BaseEstimator):
         X, shape = _flat(X, None)
         if shape not in (None, self.shape_):
             raise InputError(f"X holds matrices of shape {shape}, but the model learned {self.shape_}; reshape them")
-        X = validate_data(self, X, reset=False, **_ACCEPTED)
+        X = features(self, X)
         coef = (self.left_[:, :, None] * self.right_[:, None, :]).reshape(len(self.left_), -1)[:, : X.shape[1]]
         margins = (X[start : start + CHUNK] @ coef.T + self.intercept_ for start in range(0, X.shape[0], CHUNK))
         return np.concatenate([tally(part, len(self.classes_)) for part in margins])

@@ -24,13 +24,11 @@ class ClassRows:
         """Weights must be positive."""
         self.seen += len(y)
         for label in np.unique(y).tolist():
-            shares, keys = np.where(y == label, weights, 0.0), rng.random(len(y))
+            rows, shares = X[y == label], weights[y == label]
             before, added = self.counts.get(label, 0.0), float(shares.sum())
             self.counts[label] = before + added
-            self.means[label] = (before * self.means.get(label, 0.0) + shares @ X) / (before + added)
-            members = np.flatnonzero(shares)
-            members = members[np.argsort(keys[members])[:KEPT]]
-            rows, shares, keys = X[members], shares[members], keys[members]
+            self.means[label] = (before * self.means.get(label, 0.0) + shares @ rows) / (before + added)
+            keys = rng.random(len(shares))
             if label in self.kept:
                 old = self.kept[label]
                 rows, shares, keys = stack([old[0], rows]), np.append(old[1], shares), np.append(old[2], keys)

@@ -14,6 +14,7 @@ from sklearn.utils.validation import validate_data
 
 from tlstream.kernels.kernel import Kernel
 from tlstream.state import stored
+from tlstream.svm.inputs import features, one_line_errors
 from tlstream.transfer.nystroem import Nystroem, draw, median_gamma, stack
 
 SOLVED_ROWS = 50_000  # a larger source is solved on a sample, whose weight function then serves every row
@@ -67,9 +68,10 @@ class KMM(BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X_source: Any, X_target: Any) -> Self:
-        self._validate_params()
-        accepted = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
-        self.match(validate_data(self, X_source, **accepted), validate_data(self, X_target, reset=False, **accepted))
+        with one_line_errors():
+            self._validate_params()
+            validate_data(self, X_source, accept_sparse="csr", ensure_all_finite=False)
+        self.match(features(self, X_source), features(self, X_target))
         if not self.overlap_:
             warnings.warn(
                 f"the source and the target do not overlap (MMD {self.mmd_before_:.2f}, and {self.mmd_after_:.2f} "
@@ -86,18 +88,18 @@ class KMM(BaseEstimator):
         self.gamma_ = self.gamma or median_gamma([source, target], rng)
         theirs = target[draw(n_target, max(self.n_components // 2, self.n_components - n_source), rng)]
         ours = source[draw(n_source, self.n_components - theirs.shape[0], rng)]
-        features = Nystroem(Kernel("rbf", self.gamma_), stack([ours, theirs]))
-        goal = features.total(target, np.full(n_target, 1 / n_target))
+        mapped = Nystroem(Kernel("rbf", self.gamma_), stack([ours, theirs]))
+        goal = mapped.total(target, np.full(n_target, 1 / n_target))
 
         solved = draw(n_source, SOLVED_ROWS, rng)
         ridge = self.ridge * (1 / len(solved) + 1 / n_target)
-        direction = _weight_function(features.transform(source[solved]), goal, ridge, self.bound)
-        self.weights_ = _with_mean_one(features.dot(source, direction), self.bound)
+        direction = _weight_function(mapped.transform(source[solved]), goal, ridge, self.bound)
+        self.weights_ = _with_mean_one(mapped.dot(source, direction), self.bound)
         self.effective_size_ = float(n_source**2 / (self.weights_ @ self.weights_))
 
         shares = np.vstack([np.ones(n_source), self.weights_]) / n_source
-        seen = ((features.total(source, shares) - goal) ** 2).sum(axis=1)
-        before, after = np.maximum(seen + _unseen(features, source, target, shares, rng), 0.0)
+        seen = ((mapped.total(source, shares) - goal) ** 2).sum(axis=1)
+        before, after = np.maximum(seen + _unseen(mapped, source, target, shares, rng), 0.0)
         self.mmd_before_, self.mmd_after_ = float(np.sqrt(before)), float(np.sqrt(after))
         # Two samples of one distribution already differ by up to 1/nS + 1/nT.
         self.overlap_ = bool(after <= UNEXPLAINED * (goal @ goal) + 1 / n_source + 1 / n_target)
@@ -144,7 +146,7 @@ def _with_mean_one(scores: np.ndarray, bound: float) -> np.ndarray:
     return np.clip(scores + shift, 0, bound)
 
 
-def _unseen(features: Nystroem, source: Any, target: Any, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _unseen(mapped: Nystroem, source: Any, target: Any, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The squared MMD outside the landmarks' span, for each row of `shares`. It is exact for small domains.
 
     Weights fitted inside the span would flatter themselves if they were judged there alone.
@@ -156,8 +158,8 @@ def _unseen(features: Nystroem, source: Any, target: Any, shares: np.ndarray, rn
         sampled.append(np.full(len(picked), len(picked) / X.shape[0]))
         coefs.append(side[:, picked] / sampled[-1])
     both, coef = stack(rows), np.hstack(coefs)
-    Z = features.transform(both)
-    whole = ((coef @ features.kernel.gram(both)) * coef).sum(axis=1)
+    Z = mapped.transform(both)
+    whole = ((coef @ mapped.kernel.gram(both)) * coef).sum(axis=1)
     # Scaling a sample up counts each row's product with itself too often. Where the sample's noise
     # hides the rest, the floor is those products for the rows left out.
     kept = np.concatenate(sampled)

@@ -18,10 +18,10 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from tlstream.errors import InputError
 from tlstream.kernels.kernel import KINDS, Kernel
-from tlstream.matrix.votes import class_pairs, tally, winners
+from tlstream.matrix.votes import check_classes, class_pairs, tally, winners
 from tlstream.state import stored
+from tlstream.svm.inputs import features, one_line_errors
 from tlstream.svm.solver import solve_dual
 from tlstream.transfer.domains import TARGET, check_domains
 from tlstream.transfer.grid_descent import descend
@@ -29,8 +29,8 @@ from tlstream.transfer.kmm import KMM
 from tlstream.transfer.nystroem import default_gamma, draw, stack
 
 # A cost is C (1 + 1/μ), the C of the plain SVM that one domain alone would get. It means the same at every μ.
-START = {"mu": 0.1, "cost": 3.0}
-GRIDS = {"mu": (0.01, 0.1, 1.0, 10.0, 100.0), "cost": (0.3, 3.0, 30.0, 300.0)}
+START = {"mu": 0.1, "cost": 3.0, "reweight": 1}
+GRIDS = {"mu": (0.01, 0.1, 1.0, 10.0, 100.0), "cost": (0.3, 3.0, 30.0, 300.0), "reweight": (0, 1)}
 FOLDS, SEARCH_ROWS = 3, 1000
 COLUMNS = 64  # of the coefficients, made dense at once
 
@@ -46,7 +46,7 @@ class _ParameterTransfer(BaseEstimator):
         "degree": [Interval(Integral, 1, None, closed="left")],
         "coef0": [Interval(Real, 0, None, closed="left")],
         "epsilon": [Interval(Real, 0, None, closed="left")],
-        "reweight": ["boolean"],
+        "reweight": ["boolean", None],
         "tol": [_POSITIVE],
         "random_state": ["random_state"],
     }
@@ -60,7 +60,7 @@ class _ParameterTransfer(BaseEstimator):
         gamma: float | None = None,
         degree: int = 3,
         coef0: float = 1.0,
-        reweight: bool = True,
+        reweight: bool | None = None,
         tol: float = 1e-3,
         random_state: Any = 0,
     ) -> None:
@@ -78,30 +78,33 @@ class _ParameterTransfer(BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any = None, *, sample_domain: Any = None, X_unlabelled: Any = None
     ) -> Self:
         """Learn the target's model. `X_unlabelled` holds more target rows, which sharpen the KMM weights."""
-        self._validate_params()
-        several = self.__sklearn_tags__().target_tags.multi_output
-        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64, multi_output=several)
-        given = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
-        counted = np.flatnonzero(given)
-        tasks = np.maximum(check_domains(sample_domain, len(y)), TARGET)[counted]
-        X, y = X[counted], self._encode(y[counted], given[counted])
+        with one_line_errors():
+            self._validate_params()
+            several = self.__sklearn_tags__().target_tags.multi_output
+            _, y = validate_data(self, X, y, accept_sparse="csr", ensure_all_finite=False, multi_output=several)
+            X = features(self, X)
+            given = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+            counted = np.flatnonzero(given)
+            tasks = np.maximum(check_domains(sample_domain, len(y)), TARGET)[counted]
+            X, y = X[counted], self._encode(y[counted], given[counted])
         target = X[tasks == TARGET]
         if X_unlabelled is not None:
-            target = stack([target, validate_data(self, X_unlabelled, reset=False, accept_sparse="csr", dtype=float)])
+            target = stack([target, features(self, X_unlabelled)])
 
         rng = np.random.default_rng(self.random_state)
         gamma = self.gamma or default_gamma(self.kernel, [X[tasks != TARGET], target], rng)
         self.kernel_ = Kernel(self.kernel, gamma, self.degree, self.coef0)
-        weights, self.overlap_ = given[counted], {}
-        for source in np.unique(tasks[tasks != TARGET]).tolist() if self.reweight and target.shape[0] else ():
+        matched, self.overlap_ = given[counted], {}
+        sources = np.unique(tasks[tasks != TARGET]).tolist()
+        for source in sources if self.reweight in (True, None) and target.shape[0] else ():
             kmm = KMM(gamma if self.kernel == "rbf" else None, random_state=rng).match(X[tasks == source], target)
             self.overlap_[source] = kmm.overlap_
             if kmm.overlap_:
-                weights[tasks == source] *= kmm.weights_
-        self.weights_ = np.zeros(len(given))
-        self.weights_[counted] = weights
+                matched[tasks == source] *= kmm.weights_
 
-        self.C_, self.mu_ = self._search(X, y, weights, tasks, rng)
+        self.C_, self.mu_, self.reweight_ = self._search(X, y, np.array([given[counted], matched]), tasks, rng)
+        weights, self.weights_ = matched if self.reweight_ else given[counted], np.zeros(len(given))
+        self.weights_[counted] = weights
         coef, self.intercept_ = self._solve(X, y, weights, tasks, self.C_, self.mu_, self.tol)
         support = np.unique(coef.indices)
         self.support_, self.support_vectors_, self.dual_coef_ = counted[support], X[support], coef[:, support]
@@ -117,8 +120,9 @@ class _ParameterTransfer(BaseEstimator):
             rows, box = used[members], C * weights[used[members]]
             theta, bias = np.zeros(len(rows)), float(target[0]) if len(rows) else 0.0
             if (target != bias).any():
-                options = {"epsilon": getattr(self, "epsilon", 0.0), "tasks": tasks[rows], "shared": 1 / mu, "tol": tol}
-                theta, bias = solve_dual(self.kernel_, X[rows], target, lower * box, upper * box, **options)
+                bounds: tuple[Any, Any] = lower * box, upper * box
+                options = {"epsilon": getattr(self, "epsilon", 0.0), "shared": 1 / mu, "tol": tol}
+                theta, bias = solve_dual(self.kernel_, X[rows], target, *bounds, tasks=tasks[rows], **options)
             own = (tasks[rows] == TARGET).astype(float)
             if len(rows) and not own.any():
                 # With no target row, w₀ alone would be the sources' function shrunk by 1 + μ. Take their mean.
@@ -131,27 +135,32 @@ class _ParameterTransfer(BaseEstimator):
 
     def _search(
         self, X: Any, y: np.ndarray, weights: np.ndarray, tasks: np.ndarray, rng: np.random.Generator
-    ) -> tuple[float, float]:
-        """C and μ. Those not given are cross-validated on a sample, with only target rows held out."""
-        sides = [np.flatnonzero(side & (weights > 0)) for side in (tasks == TARGET, tasks != TARGET)]
+    ) -> tuple[float, float, bool]:
+        """C, μ, and whether to reweight: `weights` holds the rows' weights without KMM and with it.
+
+        Those not given are cross-validated on a sample, with only target rows held out.
+        """
+        sides = [np.flatnonzero(side) for side in (tasks == TARGET, tasks != TARGET)]
         target, source = (rows[draw(len(rows), SEARCH_ROWS, rng)] for rows in sides)
         rows = np.append(rng.permutation(target), source)
-        X, y, weights, tasks = X[rows], y[rows], weights[rows], tasks[rows]
-        folds = np.where(tasks == TARGET, np.arange(len(rows)) % FOLDS, -1)
+        X, y, weights, tasks = X[rows], y[rows], weights[:, rows], tasks[rows]
+        folds, tol = np.where(tasks == TARGET, np.arange(len(rows)) % FOLDS, -1), max(self.tol, 1e-2)
 
-        def settled(mu: float, cost: float) -> tuple[float, float]:
-            return self.C or cost / (1 + 1 / mu), mu
+        def settled(mu: float, cost: float, reweight: float) -> tuple[float, float, bool]:
+            return self.C or cost / (1 + 1 / mu), mu, bool(reweight and any(self.overlap_.values()))
 
-        def loss(mu: float, cost: float) -> float:
-            total = 0.0
+        def loss(**settings: float) -> float:
+            (C, mu, reweight), total = settled(**settings), 0.0
             for held in (folds == fold for fold in range(FOLDS)):
-                coef, biases = self._solve(X, y, weights * ~held, tasks, *settled(mu, cost), max(self.tol, 1e-2))
-                total += weights[held] @ self._losses(self._expand(X[held], X, coef) + biases, y[held])
+                coef, biases = self._solve(X, y, weights[int(reweight)] * ~held, tasks, C, mu, tol)
+                total += weights[0, held] @ self._losses(self._expand(X[held], X, coef) + biases, y[held])
             return total
 
-        wanted = {"cost": self.C is None, "mu": self.mu is None and len(source) > 0}
-        grids = {name: GRIDS[name] for name in GRIDS if wanted[name] and len(target) >= 2 * FOLDS}
-        return settled(**descend(loss, START | {"mu": self.mu or START["mu"]}, grids))
+        matters = {"mu": len(source) > 0, "cost": True, "reweight": any(self.overlap_.values())}
+        given = {"mu": self.mu, "cost": self.C, "reweight": self.reweight}
+        grids = {name: GRIDS[name] for name in GRIDS if matters[name] and given[name] is None}
+        start = START | {"mu": self.mu or START["mu"]}
+        return settled(**descend(loss, start, grids if len(target) >= 2 * FOLDS else {}))
 
     def _expand(self, X: Any, basis: Any, coef: sparse.csr_array) -> np.ndarray:
         blocks = (coef[start : start + COLUMNS].toarray().T for start in range(0, coef.shape[0], COLUMNS))
@@ -159,8 +168,7 @@ class _ParameterTransfer(BaseEstimator):
 
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "dual_coef_")
-        X = validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
-        return self._expand(X, self.support_vectors_, self.dual_coef_) + self.intercept_
+        return self._expand(features(self, X), self.support_vectors_, self.dual_coef_) + self.intercept_
 
     def _encode(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         raise NotImplementedError
@@ -183,7 +191,7 @@ class TransferSVC(ClassifierMixin, _ParameterTransfer):
 
     A small `mu` pools the domains, and a large one parts them. `C` and `mu`, if None, are cross-validated on the
     target's rows, and end up in `C_` and `mu_`. With `reweight`, KMM weighs each source's rows (`weights_`), unless
-    that source does not overlap the target (`overlap_`).
+    that source does not overlap the target (`overlap_`); None leaves this to cross-validation too (`reweight_`).
 
     >>> X, y = [[0.0], [1.0], [3.0], [4.0], [0.5], [3.5]], ["a", "a", "b", "b", "a", "b"]
     >>> TransferSVC().fit(X, y, sample_domain=[0, 0, 0, 0, -1, -1]).predict([[0.8], [3.2]]).tolist()
@@ -199,9 +207,8 @@ class TransferSVC(ClassifierMixin, _ParameterTransfer):
 
     def _encode(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         check_classification_targets(y)
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        if len(self.classes_) < 2:
-            raise InputError(f"y holds one class, {self.classes_.tolist()[0]!r}; give rows of at least two")
+        classes, codes = np.unique(y, return_inverse=True)
+        self.classes_ = check_classes(classes)
         return codes
 
     def _problems(self, y: np.ndarray) -> Iterator[Problem]:
@@ -240,7 +247,7 @@ class TransferSVR(RegressorMixin, _ParameterTransfer):
         gamma: float | None = None,
         degree: int = 3,
         coef0: float = 1.0,
-        reweight: bool = True,
+        reweight: bool | None = None,
         tol: float = 1e-3,
         random_state: Any = 0,
     ) -> None:

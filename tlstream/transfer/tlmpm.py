@@ -10,13 +10,13 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.multiclass import check_classification_targets, unique_labels
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from tlstream.errors import InputError
 from tlstream.kernels.kernel import KINDS, Kernel
-from tlstream.matrix.votes import tally, winners
+from tlstream.matrix.votes import check_classes, tally, winners
 from tlstream.state import stored
+from tlstream.svm.inputs import all_classes, features, labelled, one_line_errors
 from tlstream.transfer.class_rows import ClassRows
 from tlstream.transfer.domains import check_domains
 from tlstream.transfer.grid_descent import descend
@@ -52,6 +52,11 @@ class TLMPM(ClassifierMixin, BaseEstimator):
     >>> model.predict([[0.3, 0.5], [1.9, 0.5]]).tolist()
     ['no', 'yes']
     """
+
+    classes_: np.ndarray
+    source_means_: dict[Any, np.ndarray]
+    source_: ClassRows
+    target_moments_: ClassMoments
 
     _parameter_constraints: ClassVar[dict] = {
         "kernel": [StrOptions(set(KINDS))],
@@ -93,13 +98,10 @@ class TLMPM(ClassifierMixin, BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any = None, *, sample_domain: Any = None, source_means: Any = None
     ) -> Self:
         """Start again. The source is either rows of `X`, pooled, or `source_means`: {class: its mean row}."""
-        vars(self).pop("planes_", None)
+        self.__dict__.pop("planes_", None)
         self.partial_fit(X, y, None, sample_weight, sample_domain=sample_domain, source_means=source_means)
-        if len(self.classes_) < 2:
-            del self.planes_
-            raise InputError(f"y holds one class, {self.classes_.tolist()[0]!r}; give rows of at least two")
+        check_classes(self.classes_)
         if not self.planes_.normals.any():
-            del self.planes_
             raise InputError("all classes have the same mean, so no plane parts them; try kernel='rbf'")
         return self
 
@@ -114,17 +116,17 @@ class TLMPM(ClassifierMixin, BaseEstimator):
         source_means: Any = None,
     ) -> Self:
         """Learn more rows of either domain. Classes may appear late, and `source_means` replaces the last ones."""
-        self._validate_params()
         first = not hasattr(self, "planes_")
-        X, y = validate_data(self, X, y, reset=first, accept_sparse="csr", dtype=np.float64)
-        check_classification_targets(y)
-        weights = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
+        with one_line_errors():
+            self._validate_params()
+        X, y, weights = labelled(self, X, y, sample_weight, reset=first)
+        weights = np.ones(len(y)) if weights is None else weights
         is_target, counted = check_domains(sample_domain, len(y)) < 0, weights > 0
         means = _checked_means(source_means, X.shape[1]) if source_means is not None or first else self.source_means_
         if means and (not is_target.all() or (not first and self.source_.seen)):
             raise InputError("both source rows and source_means were given; give one or the other")
-        named = [labels for labels in (list(means), classes, None if first else self.classes_) if labels is not None]
-        self.classes_ = unique_labels(y[counted], *(labels for labels in named if len(labels)))
+        named = all_classes(y[counted], list(means), classes, None if first else self.classes_)
+        self.classes_ = check_classes(named, more_may_come=True)
         self.source_means_ = means
         if first:
             self.rng_ = np.random.default_rng(self.random_state)
@@ -148,7 +150,7 @@ class TLMPM(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any) -> np.ndarray:
         """aᵀz - b for two classes, positive for the second. For more, each class's one-vs-one votes."""
         check_is_fitted(self, "planes_")
-        X = validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
+        X = features(self, X)
         planes, decisions = self.planes_, []
         for start in range(0, X.shape[0], CHUNK):
             margins = -planes.margins(self._map(X[start : start + CHUNK]))
@@ -194,15 +196,16 @@ class TLMPM(ClassifierMixin, BaseEstimator):
         target = [rows for _, rows, _ in self.target_.sample(2 * self.n_components)]
         room = self.n_components - sum(rows.shape[0] for rows in target)
         source = [rows for _, rows, _ in self.source_.sample(room)]
-        means = [mean for label, mean in self.source_means_.items() if label not in self.target_.kept]
-        if self.kernel == "linear":
-            means = [*self.target_.means.values(), *self.source_.means.values(), *self.source_means_.values()]
-        landmarks = stack([*target, *source, *(mean[None] for mean in means)])
+        landmarks = stack([*target, *source, *(mean[None] for mean in self._mean_landmarks())])
         if self.kernel == "linear" and not sparse.issparse(landmarks):
             self.origin_ = landmarks.mean(axis=0)  # float32 products far from the origin would drown the differences
             landmarks = landmarks - self.origin_
         gamma = self.gamma or default_gamma(self.kernel, [stack(rows) for rows in (target, source) if rows], self.rng_)
         self.features_ = Nystroem(Kernel(self.kernel, gamma, self.degree, self.coef0), landmarks, self.n_components)
+
+    def _mean_landmarks(self) -> list[np.ndarray]:
+        """The optimum has a part along each gap between means, which the target's rows alone do not span."""
+        return [*self.target_.means.values(), *self.source_.means.values(), *self.source_means_.values()]
 
     def _map(self, X: Any) -> np.ndarray:
         if self.features_ is None:
@@ -258,10 +261,10 @@ class TLMPM(ClassifierMixin, BaseEstimator):
             means = {label: share @ X / share.sum() for label, share in members.items()}
             folds.append((held, target, self._source_moments(target, means)))
 
-        def loss(ridge: float, **settings: float) -> float:
+        def loss(ridge: float, **settings: Any) -> float:
             total = 0.0
-            for held, *moments in folds:
-                planes = Planes(labels, *moments, ridge=ridge * variances, eta=1 - self.eta, tol=1e-2, **settings)
+            for held, ours, theirs in folds:
+                planes = Planes(labels, ours, theirs, ridge=ridge * variances, eta=1 - self.eta, tol=1e-2, **settings)
                 margins = planes.worst(planes.margins(Z[held]))[np.arange(held.sum()), codes[held]]
                 total += weights[held] @ expit(-8 * margins)
             return total
@@ -274,6 +277,7 @@ class TLMPM(ClassifierMixin, BaseEstimator):
         return tags
 
 
+@one_line_errors()
 def _checked_means(source_means: Any, width: int) -> dict[Any, np.ndarray]:
     if not isinstance(source_means, Mapping | None):
         raise InputError(f"source_means is a {type(source_means).__name__}; give a dict of each class's mean row")
