@@ -26,7 +26,7 @@ def test_a_job_that_is_stopped_killed_and_frozen_still_counts_every_row_once(tmp
     store, started = Store(tmp_path / "store"), []
 
     def start(workers):
-        """Start the job, and return once it has committed."""
+        """Start the job, and freeze it as soon as it has committed."""
         before = store.versions()[-1:]
         process = subprocess.Popen(
             [*TLSTREAM, *job, "--workers", workers], cwd=tmp_path, stderr=subprocess.PIPE, text=True
@@ -34,6 +34,7 @@ def test_a_job_that_is_stopped_killed_and_frozen_still_counts_every_row_once(tmp
         started.append(process)
         until(lambda: store.versions()[-1:] != before or process.poll() is not None)
         assert process.poll() is None, process.stderr.read()
+        process.send_signal(signal.SIGSTOP)
         return process, psutil.Process(process.pid).children(recursive=True)
 
     def gone(processes):
@@ -45,6 +46,7 @@ def test_a_job_that_is_stopped_killed_and_frozen_still_counts_every_row_once(tmp
         process, family = start("2")
         sockets = [link for member in family if member.is_running() for link in member.net_connections()]
         process.send_signal(signal.SIGTERM)
+        process.send_signal(signal.SIGCONT)
         assert process.wait(60) == 0 and status(store)["job"]["state"] == "stopped"
         addresses = {end.ip.removeprefix("::ffff:") for link in sockets for end in (link.laddr, link.raddr) if end}
         assert addresses and addresses <= {"127.0.0.1", "::1"}
@@ -57,7 +59,6 @@ def test_a_job_that_is_stopped_killed_and_frozen_still_counts_every_row_once(tmp
         assert status(store)["rows"]["target"] < FILES * ROWS
 
         frozen, _ = start("1")
-        frozen.send_signal(signal.SIGSTOP)
         assert command(*job, cwd=tmp_path).returncode == 0
         finished = store.versions()
         frozen.send_signal(signal.SIGCONT)

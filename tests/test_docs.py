@@ -1,0 +1,75 @@
+"""The docs' examples run as they are written. The Kafka walk-through has its own test, beside the broker."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import typer
+from pyarrow import csv
+
+from tests.jobs import command
+from tlstream.cli.main import COMMANDS, build
+from tlstream.query.status import status
+from tlstream.store.store import Store
+
+ROOT = Path(__file__).parents[1]
+PAGES = {str(path.relative_to(ROOT)): path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE)
+
+
+def calls(text):
+    """The arguments of each tlstream command in shell text."""
+    lines = re.findall(r"^\s*tlstream (\w[^&|>\n]*)", text.replace("\\\n", " "), re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+@pytest.mark.parametrize("page", sorted(page for page in PAGES if blocks(page, "python")))
+def test_a_pages_python_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(compile("\n".join(blocks(page, "python")), page, "exec"), {"__name__": "__main__"})
+
+
+def test_every_command_in_the_docs_and_the_help_uses_real_options():
+    commands = typer.main.get_command(build(list(COMMANDS))).commands
+    examples = [
+        line for known in commands.values() for line in re.findall(r"tlstream .*", known.help.split("Example")[1])
+    ]
+    found = calls("\n".join([*examples, *(block for page in PAGES for block in blocks(page, "(?:sh|bash)"))]))
+    assert len(found) > len(COMMANDS)
+    for name, *arguments in found:
+        commands[name].make_context(name, arguments)
+
+
+@pytest.mark.parametrize("page", sorted(PAGES))
+def test_links_lead_somewhere_and_no_figure_is_missing(page):
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", PAGES[page]):
+        assert ((ROOT / page).parent / target).exists(), target
+    assert not re.findall(r"<!-- figures: (\S+) -->\n<!-- end -->", PAGES[page])
+
+
+def test_the_demo_beats_both_baselines_and_the_commands_after_it_work(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    demo = command("demo")
+    assert demo.returncode == 0, demo.stderr
+    rows = [line.replace("%", "").split() for line in demo.stdout.splitlines() if "%" in line][1:4]
+    assert [row[0] for row in rows] == ["8", "16", "32"]
+    ours, source_only, target_only = (sum(float(row[column]) for row in rows) for column in (1, 2, 3))
+    assert ours < min(source_only, target_only)
+    assert "<svg" in Path("runs/wine-files/report.html").read_text()
+    for arguments in calls(demo.stdout)[:3]:
+        assert cli(*arguments)[0] == 0
+
+    for name in ("white", "red", "held_out"):
+        shutil.copy(f"runs/wine-files/{name}.csv", ".")
+    for arguments in calls(blocks("README.md", "sh")[2]):
+        if "--labels" in arguments:
+            todo = csv.read_csv("todo.csv")
+            answers = [["yes" if alcohol > 10 else "no" for alcohol in todo["alcohol"].to_pylist()]]
+            csv.write_csv(todo.set_column(1, "good", answers), "todo.csv")
+        assert (command(*arguments).returncode if arguments[0] == "run" else cli(*arguments)[0]) == 0
+    assert status(Store("runs/mine"))["rows"] == {"source": 4898, "target": 800, "labelled": 20, "rejected": 0}
