@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from tlstream.errors import InputError
 from tlstream.kernels.lanes import LANES, padded
@@ -14,11 +15,20 @@ from tlstream.state import stored
 KINDS = {"rbf": RBF, "linear": POLYNOMIAL, "poly": POLYNOMIAL, "laplacian": LAPLACIAN}
 # Waking a thread takes about as long as this many kernel values.
 THREAD_WORK = 400_000
+# Beyond this many values, the linear kernel is quicker if the basis rows are summed first.
+COLLAPSE_WORK = 2_000_000
+_NO_COEF = (np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
 
 
 def spread_over(outputs: np.ndarray, weights: np.ndarray) -> Parts:
     """Coefficients for `Kernel.sums` by which row j adds `weights[j]` times its kernel to output `outputs[j]`."""
     return np.arange(len(weights) + 1), outputs.astype(np.int32), weights.astype(np.float32)
+
+
+def weighted_rows(basis: Rows, used: np.ndarray, coef: Parts, outputs: int) -> sparse.csr_array:
+    """Σj coef[j, o] · basis[used[j]] for each output o."""
+    weights = sparse.csr_array(coef[::-1], shape=(len(used), outputs))
+    return weights.T @ basis.take(used).matrix(np.zeros(basis.width))
 
 
 @stored("Kernel")
@@ -40,10 +50,9 @@ class Kernel:
     def gram(self, A: Any, B: Any = None) -> np.ndarray:
         """K(A, B), or K(A, A), as float32."""
         left, right = self._rows(A, B)
-        count = len(left)
-        identity = spread_over(np.arange(count), np.ones(count))
-        K = self.sums(right, np.arange(len(right)), left, np.arange(count), identity, count)
-        return np.ascontiguousarray(K[:, : len(right)])
+        return np.ascontiguousarray(
+            self.values(right, np.arange(len(right)), left, np.arange(len(left)))[:, : len(right)]
+        )
 
     def expand(self, A: Any, B: Any, coef: Any) -> np.ndarray:
         """K(A, B) @ coef, without the matrix."""
@@ -61,6 +70,10 @@ class Kernel:
         """A point among the rows to measure from, or zero for the kernels that a shift would change."""
         return np.zeros(X.shape[1]) if KINDS[self.name] == POLYNOMIAL else middle(X)
 
+    def values(self, queries: Rows, asked: np.ndarray, basis: Rows, used: np.ndarray) -> np.ndarray:
+        """out[j, i] = k(queries[asked[i]], basis[used[j]]), with spare columns up to a whole panel."""
+        return self.sums(queries, asked, basis, used, _NO_COEF, len(used))
+
     def sums(
         self,
         queries: Rows,
@@ -72,6 +85,9 @@ class Kernel:
         threads: int = 1,
     ) -> np.ndarray:
         """out[o, i] = Σj coef[j, o] · k(queries[asked[i]], basis[used[j]]), with spare columns up to a whole panel."""
+        if self.name == "linear" and len(coef[0]) > 4 * outputs and len(asked) * len(used) > COLLAPSE_WORK:
+            planes = Rows.of(weighted_rows(basis, used, coef, outputs), np.zeros(basis.width))
+            return self.values(queries, asked, planes, np.arange(outputs))
         formula = (1.0, 0.0, 1) if self.name == "linear" else (self.gamma, self.coef0, self.degree)
         shared = ((KINDS[self.name], *formula), basis.width, queries.parts)
         out = np.empty((outputs, padded(len(asked))), np.float32)

@@ -129,13 +129,17 @@ def accumulate(
     out: np.ndarray,
     offset: int,
 ) -> None:
-    """out[o, offset + i] = Σj coef[j, o] · k(queries[asked[i]], basis[used[j]]), written in whole panels."""
+    """out[o, offset + i] = Σj coef[j, o] · k(queries[asked[i]], basis[used[j]]), written in whole panels.
+
+    Without coefficients, out[j, offset + i] is the kernel value itself.
+    """
     kind, gamma, coef0, degree = formula
     starts, _, values = basis
     coef_starts, outputs, weights = coef
+    summed = len(out) if len(coef_starts) else 0
     rate = float32(-gamma * LOG2E)
     panel = _panel(queries, asked, width)
-    sums, norms, totals = aligned(len(out) * LANES), aligned(LANES), aligned(GROUP * LANES)
+    sums, norms, totals = aligned(summed * LANES), aligned(LANES), aligned(GROUP * LANES)
     sizes, point = np.zeros(len(used), np.float32), np.zeros(len(panel[2]), np.float32)
     longest = 0
     for j in range(len(used)):
@@ -148,7 +152,7 @@ def accumulate(
         store(norms, 0, spread(0))
         lines = _pack(kind, queries, asked[first : first + LANES], panel, norms)
         store(norms, 0, load(norms, 0) * rate)
-        for output in range(len(out)):
+        for output in range(summed):
             store(sums, output * LANES, spread(0))
         for lead in range(0, len(used), GROUP):
             if longest > STRETCH:
@@ -168,10 +172,13 @@ def accumulate(
                     k = exp2(fma(total, float32(-2) * rate, load(norms, 0) + sizes[j]))
                 else:
                     k = exp2(fma(total, rate, load(norms, 0)))
+                if not summed:
+                    store(out, int64(j) * out.shape[1] + offset + first, k)
+                    continue
                 for entry in range(uint64(coef_starts[j]), uint64(coef_starts[j + uint64(1)])):
                     at = outputs[entry] * LANES
                     store(sums, at, fma(k, weights[entry], load(sums, at)))
-        for output in range(len(out)):
+        for output in range(summed):
             store(out, output * out.shape[1] + offset + first, load(sums, output * LANES))
         for line in range(1, lines):
             panel[1][panel[2][line]] = 0

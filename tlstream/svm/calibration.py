@@ -56,7 +56,7 @@ def _held_out(machines: Machines, aside: Examples) -> list[tuple[np.ndarray, np.
     for fold in folds:
         without, factors = copy.copy(machines), np.ones(len(pool))
         factors[fold] = 1 - 1 / pool.copies[fold]
-        without.lighten(factors, 1)
+        without.reweigh(factors, without.alpha, 1)
         without.solve(without.present, 0.2, 1)
         weights = pool.weights[fold] * len(support) / sum(map(len, folds))
         found.append((without.scores(pool.rows.take(fold)), pool.labels[fold], weights))

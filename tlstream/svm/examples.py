@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numba import int64, uint64
 
+from tlstream.kernels.compiled import compiled, reads
 from tlstream.kernels.rows import Rows
 from tlstream.state import stored
 
@@ -61,20 +63,33 @@ class Examples:
     def renumbered(self, numbers: np.ndarray) -> "Examples":
         return Examples(self.rows, numbers[self.labels], self.positions, self.tallies)
 
-    def distinct(self) -> tuple["Examples", np.ndarray]:
-        """Merge identical rows of a class into the first of them; return the result and where those first rows were."""
-        keys = self.rows.keys(self.labels)
-        order = np.argsort(keys)
-        keys = keys[order]
-        groups = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1])))
-        if len(groups) >= len(self):
-            return self, np.arange(len(self))
-        firsts = np.minimum.reduceat(order, groups)
-        tallies = self.tallies.take(order, 1)
-        totals = np.add.reduceat(tallies, groups, axis=1)
+    def distinct(self) -> tuple["Examples", np.ndarray, np.ndarray]:
+        """Merge identical rows of a class into the first of them. Also say where those were, and where each row went."""
+        homes, firsts = np.empty((2, len(self)), np.int64)
+        table = np.full(2 ** (2 * len(self)).bit_length(), -1)
+        firsts = firsts[: _group(self.rows.keys(self.labels), table, homes, firsts)]
+        if len(firsts) == len(self):
+            return self, firsts, homes
+        tallies = np.zeros((3, len(firsts)))
+        tallies[0], tallies[2] = np.bincount(homes, self.tallies[0]), np.bincount(homes, self.tallies[2])
         # Shards are primed with the same rows, which must not add up when the shards merge.
-        totals[1] = np.maximum.reduceat(tallies[1], groups)
-        return Examples(self.rows.take(firsts), self.labels[firsts], self.positions[firsts], totals), firsts
+        np.maximum.at(tallies[1], homes, self.tallies[1])
+        return Examples(self.rows.take(firsts), self.labels[firsts], self.positions[firsts], tallies), firsts, homes
+
+
+@compiled(reads(uint64), int64[::1], int64[::1], int64[::1])
+def _group(keys: np.ndarray, table: np.ndarray, homes: np.ndarray, firsts: np.ndarray) -> int:
+    """Number the distinct keys in order of appearance, in a hash table. Sorting them is several times slower."""
+    groups, mask = 0, len(table) - 1
+    for i in range(len(keys)):
+        slot = int64(keys[i]) & mask
+        while table[slot] >= 0 and keys[firsts[table[slot]]] != keys[i]:
+            slot = (slot + 1) & mask
+        if table[slot] < 0:
+            table[slot], firsts[groups] = groups, i
+            groups += 1
+        homes[i] = table[slot]
+    return groups
 
 
 class Batch:

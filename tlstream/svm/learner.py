@@ -1,6 +1,5 @@
 """The default learner: one update for each subset of the stream, within a budget of support vectors."""
 
-import os
 from collections.abc import Callable
 from functools import cached_property
 
@@ -8,22 +7,25 @@ import numpy as np
 
 from tlstream.state import stored
 from tlstream.svm.archive import Archive
+from tlstream.svm.budget import shed
 from tlstream.svm.calibration import fit_slopes
 from tlstream.svm.chain import tempered_chain
 from tlstream.svm.examples import Batch, Examples
 from tlstream.svm.machines import Machines
 
-E = lambda k, v: float(os.environ.get(k, v))
-RESERVE = E("RESERVE", 0.2)
-ROUGH_TOL = E("ROUGH", 0.6)
-FIRST_ROWS = int(E("FIRST", 192))
-GROWTH = E("GROWTH", 1)
-SUBSET = int(E("SUBSET", 32768))
-ARCHIVE_ROWS = int(E("ARCHIVE", 20_000))
-SHUNNED_ROWS = 2_000
-BETA = E("BETA", 2)
-ROOM = E("ROOM", 0.5)
-EVICT_TO = E("EVICT", 0.9)
+# Rows up to this far outside the margin stay in the pool, because the next update may well need them.
+RESERVE = 0.1
+# A solve that another follows at once, and one after which the model has hardly moved, need not be exact.
+ROUGH_TOL, STREAM_TOL = 0.6, 0.2
+# A pool this small is solved to scikit-learn's precision, which costs next to nothing.
+SMALL_POOL, EXACT_TOL = 1000, 1e-3
+FIRST_ROWS_PER_CLASS, LARGEST_SUBSET = 1000, 32_768
+ARCHIVE_ROWS, SHUNNED_ROWS = 20_000, 2_000
+# The archive is offered again once the margin violators since the last time amount to this share of the support.
+MOVED = 0.1
+# The chain's β is 0 until this share of the budget is used, and rises evenly to FULL_BETA.
+ROOM, FULL_BETA = 0.5, 1.5
+SHED_TO = 0.9
 
 
 @stored("MarkovLearner")
@@ -70,18 +72,24 @@ class Learner:
             self.offered = 0
             if len(self.archive):
                 batch = Examples.stack([self.archive.drain(), batch.take(np.arange(len(batch)))])
-        had_archive, subsets = len(self.archive) > 0, self._subsets(batch.labels)
-        for subset in subsets:
-            self._update(batch.take(subset), threads, max(self.tol, ROUGH_TOL))
-        if (had_archive or len(subsets) > 1) and self.surprises > 0.1 * np.count_nonzero(machines.support):
-            self._update(self.archive.drain(), threads, max(self.tol, ROUGH_TOL))
-            self.surprises = 0
-        self._settle(counts > 0, threads, self.tol if len(machines.pool) > 1000 else min(self.tol, 1e-3))
+        touched, rough = np.zeros(len(counts), bool), max(self.tol, ROUGH_TOL)
+        for subset in self._subsets(batch.labels):
+            self._settle(touched, threads, rough)
+            touched = self._admit(batch.take(subset), threads)
+        if self.surprises < MOVED * np.count_nonzero(machines.support):
+            return self._settle(touched, threads, max(self.tol, STREAM_TOL))
+        if len(self.archive):
+            self._settle(touched, threads, rough)
+            self._admit(self.archive.drain(), threads)
+        self.surprises = 0
+        return self._settle(
+            machines.present, threads, self.tol if len(machines.pool) > SMALL_POOL else min(self.tol, EXACT_TOL)
+        )
 
     def merge(self, others: list["Learner"], threads: int) -> None:
         """Learn from the pools of other learners, whose rows have the same origin and class numbers."""
         for ours, theirs in ((self.archive, [o.archive for o in others]), (self.shunned, [o.shunned for o in others])):
-            examples, _ = Examples.stack([ours.drain(), *(archive.contents() for archive in theirs)]).distinct()
+            examples = Examples.stack([ours.drain(), *(archive.contents() for archive in theirs)]).distinct()[0]
             ours.add(examples, np.arange(len(examples)), self.rng)
         self.surprises += sum(len(other.machines.pool) for other in others)
         self.offered = len(self.machines.pool)
@@ -90,7 +98,7 @@ class Learner:
 
     def _subsets(self, labels: np.ndarray) -> list[np.ndarray]:
         """A random order, cut into subsets that grow with what has been learned."""
-        first = FIRST_ROWS * max(2, np.count_nonzero(self.machines.present))
+        first = FIRST_ROWS_PER_CLASS * max(2, np.count_nonzero(self.machines.present))
         if len(labels) <= first:
             self.offered += len(labels)
             return [np.arange(len(labels))]
@@ -102,12 +110,13 @@ class Learner:
                 order = np.concatenate([order[early], np.delete(order, early)])
         subsets = []
         while len(order):
-            size = min(max(first, int(GROWTH * self.offered)), SUBSET)
+            size = min(max(first, self.offered), LARGEST_SUBSET)
             subsets.append(order[:size])
             order, self.offered = order[size:], self.offered + len(subsets[-1])
         return subsets
 
-    def _update(self, examples: Examples, threads: int, tol: float) -> None:
+    def _admit(self, examples: Examples, threads: int) -> np.ndarray:
+        """Send each row to its place, and return the mask of the classes that gained rows in the pool."""
         machines = self.machines
         sums = machines.evaluate(examples, threads)
         margins = machines.margins(sums, examples.labels)
@@ -115,20 +124,24 @@ class Learner:
         self.archive.add(examples, np.flatnonzero(safe), self.rng)
         near = np.flatnonzero(~safe)
         fill = np.count_nonzero(machines.support) / self.budget
-        accepted = tempered_chain(margins[near], BETA * max(0, fill - ROOM) / (1 - ROOM), self.patience, self.rng)
+        accepted = tempered_chain(margins[near], FULL_BETA * max(0, fill - ROOM) / (1 - ROOM), self.patience, self.rng)
         self.shunned.add(examples, near[~accepted], self.rng)
         near = near[accepted]
         if len(near):
             self.surprises += np.count_nonzero(margins[near] < 1)
             machines.add(examples.take(near), sums.take(near, 1))
-            self._settle(np.bincount(examples.labels[near], minlength=len(sums)) > 0, threads, tol)
+        return np.bincount(examples.labels[near], minlength=len(sums)) > 0
 
     def _settle(self, touched: np.ndarray, threads: int, tol: float) -> None:
         """Solve, get within the budget, and archive the rows that are no longer near the margin."""
         machines = self.machines
+        if not touched.any():
+            return
         machines.solve(touched, tol, threads)
         while np.count_nonzero(machines.support) > self.budget:
-            self._evict(threads)
+            while (excess := np.count_nonzero(machines.support) - int(SHED_TO * self.budget)) > 0:
+                lost = shed(machines, excess, self.rng, threads)
+                self.shunned.add(lost, np.arange(len(lost)), self.rng)
             machines.solve(machines.present, tol, threads)
         support = machines.support
         margins = np.where(support, -np.inf, machines.margins(machines.sums, machines.pool.labels))
@@ -141,17 +154,3 @@ class Learner:
         """The margin below which a row that is not a support vector stays in the pool."""
         most = 2 * supports + 1000
         return min(1 + RESERVE, np.partition(margins, most)[most]) if len(margins) > most else 1 + RESERVE
-
-    def _evict(self, threads: int) -> None:
-        """Remove the same share of each class's support vectors: the worst misclassified, then the least used."""
-        machines = self.machines
-        pool, support = machines.pool, machines.support
-        margins = machines.margins(machines.sums, pool.labels)
-        worth = np.where(margins < E("CUT", 0), margins - 1, machines.alpha.sum(axis=0))
-        share, stay = EVICT_TO * self.budget / np.count_nonzero(support), np.ones(len(pool))
-        for label in np.flatnonzero(machines.present):
-            rows = np.flatnonzero(support & (pool.labels == label))
-            stay[rows[np.argsort(worth[rows])[: -max(1, int(share * len(rows)))]]] = 0
-        self.shunned.add(pool, np.flatnonzero(stay == 0), self.rng)
-        machines.lighten(stay, threads)
-        machines.keep(np.flatnonzero(stay))

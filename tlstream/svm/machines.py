@@ -5,9 +5,8 @@ from functools import cached_property
 from itertools import combinations
 
 import numpy as np
-from scipy import sparse
 
-from tlstream.kernels.kernel import Kernel
+from tlstream.kernels.kernel import Kernel, weighted_rows
 from tlstream.kernels.rows import Rows
 from tlstream.kernels.tiles import Parts
 from tlstream.state import stored
@@ -76,20 +75,27 @@ class Machines:
                     sums[rival][asked] = line[: len(asked)]
         return sums
 
+    def extend(self, examples: Examples, sums: np.ndarray) -> None:
+        alpha = np.concatenate([self.alpha, np.zeros(sums.shape)], axis=1)
+        self._set(Examples.stack([self.pool, examples]), alpha, np.concatenate([self.sums, sums], axis=1))
+
     def add(self, examples: Examples, sums: np.ndarray) -> None:
         """Put rows in the pool. A row that is there already gains their weight."""
-        pool, firsts = Examples.stack([self.pool, examples]).distinct()
-        alpha = np.concatenate([self.alpha, np.zeros(sums.shape)], axis=1)
-        self._set(pool, alpha.take(firsts, 1), np.concatenate([self.sums, sums], axis=1).take(firsts, 1))
+        self.extend(examples, sums)
+        pool, firsts, homes = self.pool.distinct()
+        if pool is not self.pool:
+            # Centres of mass can coincide, so several of the merged rows may be support vectors.
+            alpha = np.array([np.bincount(homes, line, len(pool)) for line in self.alpha])
+            self._set(pool, alpha, self.sums.take(firsts, 1))
 
     def keep(self, chosen: np.ndarray) -> None:
         """Drop the other rows, none of which may be a support vector."""
         self._set(self.pool.take(chosen), self.alpha.take(chosen, 1), self.sums.take(chosen, 1))
 
-    def lighten(self, factors: np.ndarray, threads: int) -> None:
-        """Multiply the rows' weights by factors up to 1, and make every pair feasible again."""
+    def reweigh(self, factors: np.ndarray, alpha: np.ndarray, threads: int) -> None:
+        """Multiply the rows' weights by `factors`, and move to a feasible point near `alpha`."""
         pool = self.pool.scaled(factors)
-        alpha = np.minimum(self.alpha, self.C * pool.weights)
+        alpha = np.minimum(alpha, self.C * pool.weights)
         for members, rivals, signs in self._pairs(self.present):
             theta = signs * alpha[rivals, members]
             balance(theta, signs * (1 - self.sums[rivals, members]))
@@ -129,9 +135,8 @@ class Machines:
 
     def hyperplanes(self) -> np.ndarray:
         """w = Σ y·α·x of each pair (pairs × columns)."""
-        used, (starts, outputs, values), offsets = self._expansion
-        coef = sparse.csr_array((values, outputs, starts), shape=(len(used), len(offsets)))
-        return (coef.T @ self.pool.rows.take(used).matrix(np.zeros(self.pool.rows.width))).toarray()
+        used, coef, offsets = self._expansion
+        return weighted_rows(self.pool.rows, used, coef, len(offsets)).toarray()
 
     @cached_property
     def _expansion(self) -> tuple[np.ndarray, Parts, np.ndarray]:

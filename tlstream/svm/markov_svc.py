@@ -68,7 +68,7 @@ class MarkovSVC(FittedSVC):
         gamma: float | str = "scale",
         coef0: float = 0.0,
         probability: bool = False,
-        tol: float = 0.3,
+        tol: float = 0.03,
         class_weight: dict[Any, float] | str | None = None,
         decision_function_shape: str = "ovr",
         budget: int = 30_000,

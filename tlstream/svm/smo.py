@@ -72,22 +72,24 @@ def _worst(values: np.ndarray, first: float, last: float, taken: np.ndarray, blo
     return filled
 
 
-@compiled(reads(float64), reads(float64), float64, float64, INDEX, int64[::1], int64)
+@compiled(reads(float64), reads(float64), types.UniTuple(float64, 3), INDEX, int64[::1])
 def choose(
-    rises: np.ndarray, falls: np.ndarray, top: float, bottom: float, before: np.ndarray, block: np.ndarray, carry: int
+    rises: np.ndarray, falls: np.ndarray, levels: tuple[float, float, float], before: np.ndarray, block: np.ndarray
 ) -> int:
     """Fill `block` with free rows of the block `before` and the worst violators; return how many it holds."""
+    top, bottom, bias = levels
+    slack = (top - bottom) / 20
     taken, filled = np.zeros(len(rises), np.bool_), 0
     # Without the free rows, successive blocks undo each other's work.
     for i in before[::-1]:
-        if rises[i] == falls[i] and filled < carry:
+        if rises[i] == falls[i] and filled < len(block) // 2:
             taken[i] = True
             filled += 1
             block[filled - 1] = i
     for k in range(filled // 2):
         block[k], block[filled - 1 - k] = block[filled - 1 - k], block[k]
-    filled = _worst(rises, top, bottom, taken, block[: (len(block) + filled) // 2], filled)
-    return _worst(falls, bottom, top, taken, block, filled)
+    filled = _worst(rises, top, bias - slack, taken, block[: (len(block) + filled) // 2], filled)
+    return _worst(falls, bottom, bias + slack, taken, block, filled)
 
 
 @compiled(DUAL, INDEX, reads(float32, 2), float64, float64, int64[::1], float32[::1])

@@ -6,7 +6,6 @@ There is no kernel cache. A block of rows is solved on its own small matrix, and
 other gradients up to date.
 """
 
-import os
 import warnings
 from typing import Any
 
@@ -18,14 +17,13 @@ from tlstream.kernels.kernel import Kernel, spread_over
 from tlstream.kernels.rows import Rows, as_matrix
 from tlstream.svm.smo import Dual, choose, solve_block, survey
 
-BLOCK = int(os.environ.get("BLOCK", 384))
-CARRY = float(os.environ.get("CARRY", 0.5))
-INNER = float(os.environ.get("INNER", 0.1))
-SLACK = float(os.environ.get("SLACK", 0.3))
+# The matrix of a block this large fits in a second-level cache.
+BLOCK = 384
+# A block is solved, and the resting rows are woken, once the widest violation has shrunk this many times.
+PROGRESS = 30
+# Rows on a bound stay active within this share of the widest violation.
+SLACK = 0.05
 STEPS_PER_ROW = 2000
-STATS = [0, 0, 0]
-
-_IDENTITY = spread_over(np.arange(BLOCK), np.ones(BLOCK))
 
 
 class Gram:
@@ -36,7 +34,7 @@ class Gram:
 
     def block(self, chosen: np.ndarray) -> np.ndarray:
         """G[chosen, chosen], with spare columns."""
-        return self.kernel.sums(self.rows, chosen, self.rows, chosen, _IDENTITY, len(chosen))
+        return self.kernel.values(self.rows, chosen, self.rows, chosen)
 
     def times(self, asked: np.ndarray, used: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """G[asked, used] @ weights."""
@@ -126,17 +124,11 @@ def optimise(gram: Gram, members: np.ndarray, dual: Dual, tol: float) -> float:
         if len(theta) <= BLOCK:
             steps -= _descend(gram, members, dual, tol, steps)
             continue
-        slack = (
-            SLACK * min(top - bottom, 2 * abs(bias - top), 2 * abs(bias - bottom)) / 2
-            if 0
-            else SLACK * min(top - bottom, 1.0)
-        )
+        slack = SLACK * min(top - bottom, 1.0)
         awake = (rises > bias - slack) | (falls < bias + slack)
         active, resting = np.flatnonzero(awake), np.flatnonzero(~awake)
         part = (theta[active], g[active], lower[active], upper[active], epsilon)
-        steps -= _descend(
-            gram, members[active], part, max(tol, (top - bottom) / float(os.environ.get("STAGE", 30))), steps
-        )
+        steps -= _descend(gram, members[active], part, max(tol, (top - bottom) / PROGRESS), steps)
         change = part[0] - theta[active]
         moved = np.flatnonzero(change)
         theta[active], g[active] = part[:2]
@@ -156,15 +148,12 @@ def _descend(gram: Gram, members: np.ndarray, dual: Dual, tol: float, allowed: i
         goal = 0.9 * tol
         if len(g) > BLOCK:
             before, block = block, np.empty(BLOCK, np.int64)
-            block = block[: choose(rises, falls, top, bottom, before, block, int(CARRY * BLOCK))]
-            goal = max(tol / 2, (top - bottom) * INNER)
+            block = block[: choose(rises, falls, (top, bottom, bias), before, block)]
+            goal = max(tol / 2, (top - bottom) / PROGRESS)
         count, steps = solve_block(dual, block, gram.block(members[block]), bias, goal, moved, changes)
         if not count:
             return allowed
         g -= gram.times(members, members[moved[:count]], changes[:count])
         # The pass over all gradients counts too, so that the cap on steps is a cap on time.
         spent += steps + len(g) * count // 500 + 500
-        STATS[0] += 1
-        STATS[1] += steps
-        STATS[2] += len(g) * count
     return spent + 1
