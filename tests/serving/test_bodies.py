@@ -62,6 +62,11 @@ def test_a_type_whose_size_cannot_be_told_is_refused_by_name():
         arrow_table(stream(pa.table({"x": pa.RunEndEncodedArray.from_arrays([3], ["a"])})), LIMITS)
 
 
+def test_a_column_given_twice_is_named():
+    with pytest.raises(InputError, match="several columns named 'x'"):
+        arrow_table(stream(pa.table([[1], [2]], ["x", "x"])), LIMITS)
+
+
 def test_a_wide_model_takes_fewer_rows():
     assert len(json_table(b"[{}, {}]", LIMITS._replace(width=1000))) == 2
     with pytest.raises(HTTPException, match="takes 2 rows"):

@@ -100,6 +100,16 @@ def test_starting_on_a_damaged_pin_falls_back_and_never_forward(stamped, tmp_pat
     assert follower.current().version == 2
 
 
+@pytest.mark.parametrize("part", ["manifest", "model"])
+def test_starting_on_a_damaged_latest_version_takes_the_one_before(stamped, tmp_path, part):
+    for version in (1, 2, 3):
+        save(stamped(version), tmp_path)
+    damage(tmp_path, 3, part)
+    follower = Follower(Store(tmp_path))
+    follower.refresh()
+    assert follower.status()["version"] == follower.current().version == 2
+
+
 def test_a_pin_rolls_the_server_back_and_releasing_it_rolls_forward(serve, stamped, tmp_path):
     for version in (1, 2):
         save(stamped(version), tmp_path)

@@ -1,22 +1,21 @@
 import csv
-import io
 import json
 import os
 import re
 import signal
 import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import jsonschema
 import numpy as np
 import openapi_spec_validator
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+from tests.jobs import TLSTREAM, command, rings
 from tlstream import TransferRegressor, load, save
 from tlstream.serving import service
 from tlstream.serving.bodies import ARROW, Limits
@@ -24,17 +23,16 @@ from tlstream.serving.served import Served
 from tlstream.serving.server import create_app
 from tlstream.store.store import Store
 
-TLSTREAM = Path(sys.executable).with_name("tlstream")
 RECORD = {"width": 0.5, "depth": 1, "metal": "zinc"}
 
 
-def test_serve_predict_and_load_give_the_same_answers_and_serve_needs_no_ray(connect, store, rows, tmp_path):
+def test_serve_predict_and_load_give_the_same_answers_and_serve_needs_no_ray(connect, cli, store, rows, tmp_path):
     records = [{"id": f"part-{n}", **record} for n, record in enumerate(rows.to_pylist())]
     (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, records)))
     (tmp_path / "ray.py").write_text("raise SystemExit('Ray was imported')")
     environment = os.environ | {"PYTHONPATH": str(tmp_path), "TLSTREAM_TOKEN": "sesame"}
-    command = [TLSTREAM, "serve", store, "--port", "0"]
-    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as server:
+    serving = [*TLSTREAM, "serve", store, "--port", "0"]
+    with subprocess.Popen(serving, env=environment, stderr=subprocess.PIPE, text=True) as server:
         try:
             client = connect(int(re.search(r"http://127\.0\.0\.1:(\d+)", server.stderr.readline())[1]))
             assert client("/predict", records).code == 401
@@ -42,10 +40,10 @@ def test_serve_predict_and_load_give_the_same_answers_and_serve_needs_no_ray(con
         finally:
             server.send_signal(signal.SIGINT)
         assert (server.wait(), server.stderr.read()) == (0, "")
-    printed = subprocess.run([TLSTREAM, "predict", store, tmp_path / "rows.jsonl"], capture_output=True, check=True)
+    assert cli("predict", store, tmp_path / "rows.jsonl", "-o", tmp_path / "out.csv")[0] == 0
     printed = [
         {name: float(text) if name.startswith("probability") else text for name, text in row.items()}
-        for row in csv.DictReader(io.StringIO(printed.stdout.decode()))
+        for row in csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
     ]
     model = load(store)
     loaded = [
@@ -54,6 +52,26 @@ def test_serve_predict_and_load_give_the_same_answers_and_serve_needs_no_ray(con
     ]
     assert served == {"version": 1, "predictions": loaded}
     assert printed == loaded
+
+
+def test_on_a_jobs_store_status_and_ask_match_the_commands_and_the_report_holds_no_row(serve, cli, tmp_path):
+    target = rings(200, seed=1, shift=0.5).to_pylist()
+    for n, row in enumerate(target):
+        row |= {"id": f"private-{n}", "ring": row["ring"] if n < 40 else None}
+    target[-1]["x"] = "private-value"
+    (tmp_path / "target.jsonl").write_text("\n".join(map(json.dumps, target)))
+    pq.write_table(rings(300), tmp_path / "source.parquet")
+    job = "run --source source.parquet --target target.jsonl --label ring --id id --store store --workers 1"
+    command(*job.split(), cwd=tmp_path, check=True)
+    client = serve(tmp_path / "store")
+    printed = json.loads(cli("status", tmp_path / "store", "--json")[1])
+    assert client("/status").json == printed | {"serving": {"version": printed["version"], "problem": None}}
+    asked = [row["id"] for row in csv.DictReader(cli("ask", tmp_path / "store", "-n", 5)[1].splitlines())]
+    assert [row["id"] for row in client("/ask?n=5").json["rows"]] == asked
+    assert len(set(asked) & {row["id"] for row in target[40:]}) == 5
+    assert cli("report", tmp_path / "store", "-o", tmp_path / "report.html")[0] == 0
+    for page in ((tmp_path / "report.html").read_text(encoding="utf-8"), client("/").body.decode()):
+        assert "is not a finite number" in page and "private" not in page
 
 
 def test_an_arrow_stream_gets_the_answers_that_json_does_in_either_form(serve, store, rows):

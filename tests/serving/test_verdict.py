@@ -15,7 +15,7 @@ def scoring(regress=False, **score):
 @pytest.mark.parametrize(
     ("target_only", "said"),
     [
-        (0.70, "The source is worth 10.0 points: target labels alone give 70.0%."),
+        (0.70, "The source adds 10.0 points: target labels alone give 70.0%."),
         (0.78, "The source adds 2.0 points, which is within the noise: target labels alone give 78.0%."),
         (0.80, "The source makes no difference now: target labels alone give 80.0%."),
         (0.90, "The source costs 10.0 points: target labels alone give 90.0%."),
@@ -29,7 +29,7 @@ def test_the_headline_claims_no_more_for_the_source_than_the_scores_show(target_
 
 def test_in_a_regression_lower_is_better():
     status = scoring(regress=True, value=12.0, interval=[11, 13], target_only=20.0, baseline=11.5)
-    assert verdict.headline(status).startswith("The model is off by 12 on average. The source is worth 8")
+    assert verdict.headline(status).startswith("The model is off by 12 on average. The source cuts the error by 8")
     assert verdict.warnings(status) == ["The model does no better than always guessing the mean."]
 
 

@@ -1,6 +1,7 @@
 """Request bodies to rows, within stated limits that are checked before the rows cost anything."""
 
 import struct
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,6 +84,8 @@ def arrow_table(body: bytes, limits: Limits) -> pa.Table:
         size = sum(_written_out(name, chunk) for name, column in columns for chunk in column.chunks)
     except (pa.ArrowException, OSError, struct.error, UnicodeDecodeError) as error:
         raise InputError(f"the body is not an Arrow IPC stream: {str(error).splitlines()[0]}") from None
+    if twice := [name for name, count in Counter(table.column_names).items() if count > 1]:
+        raise InputError(f"the stream has several columns named {twice[0]!r}; keep one")
     limits.check_bytes(size, "the stream, once its repeats are written out,")
     return table
 

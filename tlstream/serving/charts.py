@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, PercentFormatter
 
 from tlstream.serving.svg import draw, ink
+from tlstream.serving.verdict import FEW_LABELS
 
 Data = Mapping[str, Any]
 
@@ -28,6 +29,9 @@ def error_curve(model: Data) -> Chart | None:
     points = [point for point in model["history"] if point["value"] is not None]
     if not points:
         return None
+    # A score on a handful of labels swings so far that it would flatten the rest.
+    if len(steady := [point for point in points if point["labels"] >= FEW_LABELS]) >= 3:
+        points = steady
     accuracy = model["metric"] == "accuracy"
     series = [
         (name, colour, dashes, np.array([point[key] for point in points], float))
@@ -48,7 +52,7 @@ def error_curve(model: Data) -> Chart | None:
         axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"{100 * y:g}%") if accuracy else _compact())
         _count_labels(axes)
 
-    return Chart(draw(paint, "Error against labels"), [(name, colour) for name, colour, _, _ in series])
+    return Chart(draw(paint, "Error against labels", height=250), [(name, colour) for name, colour, _, _ in series])
 
 
 def weights(model: Data, of: str) -> Chart | None:
@@ -113,7 +117,7 @@ def residuals(model: Data) -> Chart | None:
         edges = np.array(found["edges"], float)
         axes.bar((edges[:-1] + edges[1:]) / 2, found["counts"], 0.9 * np.diff(edges), color=ink("c0"))
         axes.xaxis.set_major_formatter(_compact())
-        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(_compact())
         axes.set_xlabel("residual")
 
@@ -123,7 +127,7 @@ def residuals(model: Data) -> Chart | None:
 def throughput(timeline: Sequence[Data]) -> Chart | None:
     """Rows read and rejected per second, from one commit to the next."""
     steps = [(earlier, later) for earlier, later in pairwise(timeline) if later["at"] > earlier["at"]]
-    if not steps:
+    if not any(later[key] > earlier[key] for earlier, later in steps for key in ("rows", "rejected")):
         return None
     series = [("rows", "Read", "c0"), ("rejected", "Rejected", "c3")]
 
@@ -135,7 +139,7 @@ def throughput(timeline: Sequence[Data]) -> Chart | None:
         _from_zero(axes)
         axes.yaxis.set_major_formatter(_compact())
 
-    return Chart(draw(paint, "Rows per second"), [(name, colour) for _, name, colour in series])
+    return Chart(draw(paint, "Rows per second", height=170), [(name, colour) for _, name, colour in series])
 
 
 def lag(timeline: Sequence[Data]) -> Chart | None:
@@ -162,12 +166,12 @@ def _compact() -> FuncFormatter:
 
 def _from_zero(axes: Axes) -> None:
     """Run the y axis from zero to a round number."""
-    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, axes.dataLim.ymax if axes.dataLim.ymax > 0 else 1)
+    ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, axes.dataLim.ymax if axes.dataLim.ymax > 0 else 1)
     axes.set(yticks=ticks, ylim=(0, ticks[-1]))
 
 
 def _count_labels(axes: Axes) -> None:
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(_compact())
     axes.set_xlabel("target labels")
 

@@ -29,7 +29,7 @@ class Follower:
         self.served: Served | None = None
         self.problem: str | None = "the model is still loading"
         self._loaded: tuple[int, float] | None = None
-        self._last_status: dict[str, Any] = {}
+        self._tried: set[int] = set()
         self._cached = lru_cache(CACHED_VERSIONS)(self._load)
 
     def current(self) -> Served:
@@ -48,7 +48,7 @@ class Follower:
             raise HTTPException(503, str(error)) from None
 
     def status(self) -> dict[str, Any]:
-        """The store's status for the version that answers, and under "serving" how this server is doing."""
+        """The status of the version that answers, or only its number if that cannot be read; and this server's."""
         served, problem = self.served, self.problem
         try:
             found = status(self.store, served.version if served and problem else None)
@@ -56,7 +56,7 @@ class Follower:
             problem = problem or _explain(error)
             if served is None:
                 raise HTTPException(503, f"not ready: {problem}", {"Retry-After": "1"}) from None
-            found = {**self._last_status, "job": None}
+            found = {"version": served.version}
         return {**found, "serving": {"version": served and served.version, "problem": problem}}
 
     def refresh(self) -> None:
@@ -96,7 +96,7 @@ class Follower:
         """Start from the newest good version. Those after a pinned one were rolled back, so they do not count."""
         try:
             current = self.store.current()
-            earlier = [version for version in self.store.versions() if version < current]
+            earlier = [version for version in self.store.versions() if version < current and version not in self._tried]
         except (InputError, OSError):
             return
         for version in reversed(earlier):
@@ -105,13 +105,12 @@ class Follower:
                 return
             except Exception as error:
                 log.debug("version %d cannot answer either: %s", version, error)
+                self._tried.add(version)
 
     def _swap(self, version: int | None) -> None:
         identity = self._identity(version)
         if identity != self._loaded:
-            served = self._load(*identity)
-            self._last_status = status(self.store, served.version)
-            self.served, self._loaded = served, identity
+            self.served, self._loaded = self._load(*identity), identity
 
     def _identity(self, version: int | None) -> tuple[int, float]:
         """A store that is deleted and made again reuses its numbers, so the time is part of a version's name."""

@@ -50,7 +50,7 @@ def write_report(store: Store, path: str | os.PathLike[str]) -> None:
 
 
 def render(status: Data | None, *, live: bool = False, problem: str | None = None) -> str:
-    """The page for what `tlstream status --json` holds, or for a store that has no version yet.
+    """The page for what `tlstream status --json` holds, or for a store whose status cannot be read.
 
     >>> "No version" in render(None)
     True

@@ -62,6 +62,8 @@ def own_routes(service: Service, *, token: bool) -> list[Route]:
             found = follower.status()
         except HTTPException as error:
             return report.render(None, live=True, problem=error.detail)
+        if "rows" not in found:
+            return report.render(None, live=True, problem=found["serving"]["problem"])
         # The page does not show the heartbeat's time, which alone would make every status a new one.
         found["job"] = found["job"] and {"state": found["job"]["state"]}
         return _page_for(orjson.dumps(found))

@@ -18,7 +18,7 @@ class Served:
 
     def __init__(self, version: int, model: Any) -> None:
         if not getattr(model, "ready", True):
-            raise InputError(f"version {version} has not learned from enough labels to predict")
+            raise InputError("the model cannot predict yet: it has no source, and too few labels")
         self.version, self.model = version, model
         schema = self._schema = getattr(model, "schema_", None)
         if schema:

@@ -39,9 +39,13 @@ def scored(status: Data) -> Data | None:
 def headline(status: Data) -> str:
     """How good the model is, and what the source is worth."""
     score, rows = scored(status), status["rows"]
+    if status["model"] is None and not status["job"]:
+        return "This model was saved from Python, and keeps no score of its own."
     if score is None:
         if status["model"] and status["model"]["labels"]:
             return f"With {count(status['model']['labels'], 'target label')}, it is too early to score the model."
+        if rows["source"] and not rows["target"]:
+            return f"The model has learned from {count(rows['source'], 'source row')}, and has seen no target."
         if rows["source"]:
             return "No target label has arrived, so the model cannot be scored yet."
         return "No label has arrived, so there is no model yet."
@@ -59,21 +63,23 @@ def _worth(model: Data) -> str:
         return "It is too early to say what the source is worth."
     gain = _gain(score["target_only"], score["value"], metric)
     alone = f"target labels alone give {show(score['target_only'], metric)}"
-    size = f"{100 * abs(gain):.1f} points" if metric == "accuracy" else show(abs(gain), metric)
-    if size in ("0.0 points", "0"):
+    if show(score["target_only"], metric) == show(score["value"], metric):
         return f"The source makes no difference now: {alone}."
-    if abs(gain) <= _noise(score):
-        return f"The source {'adds' if gain > 0 else 'costs'} {size}, which is within the noise: {alone}."
-    return f"The source {'is worth' if gain > 0 else 'costs'} {size}: {alone}."
+    if metric == "accuracy":
+        effect = f"{'adds' if gain > 0 else 'costs'} {100 * abs(gain):.{1 if abs(gain) > 0.001 else 2}f} points"
+    else:
+        effect = f"{'cuts' if gain > 0 else 'raises'} the error by {show(abs(gain), metric)}"
+    doubt = ", which is within the noise" if abs(gain) <= _noise(score) else ""
+    return f"The source {effect}{doubt}: {alone}."
 
 
 def evidence(status: Data) -> str:
     """What the headline rests on, and whether more labels have been paying off."""
     score, rows = scored(status), status["rows"]
     if score is None:
-        read = f"It has read {count(rows['source'], 'source row')} and {count(rows['target'], 'target row')}."
         if not rows["target"]:
-            return f"{read} Give the job a --target to see how it does there."
+            return "A score needs labelled target rows, which a job reads from its --target."
+        read = f"It has read {count(rows['source'], 'source row')} and {count(rows['target'], 'target row')}."
         return f"{read} Run “tlstream ask” for the rows most worth a label."
     model = status["model"]
     basis = f"Scored on {count(score['rows'], 'label')}, each held out from the model that predicted it"
