@@ -24,6 +24,7 @@ _FORMS = (
 )
 _TWO_WAY = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)($|[ ,T].*)"
 _CENTURY_PIVOT = 69
+_SPREADSHEET_1970 = 25_569
 
 
 def is_moment(kind: pa.DataType) -> bool:
@@ -63,12 +64,12 @@ def weekday_and_hour(column: values.Column, order: str | None = None) -> np.ndar
     """
     array = values.plain(column)
     if values.is_number(array.type):
-        return _from_epoch(values.floats(array))
+        return _from_count(values.floats(array))
     if is_moment(array.type):
         return _from_typed(array)
     strings = values.text(array)
     try:
-        return _from_typed(strings.cast(pa.timestamp("us")))
+        return _from_typed(pc.ascii_rtrim(strings, "Z").cast(pa.timestamp("ns")))
     except pa.ArrowInvalid:
         distinct = values.present(strings).dictionary_encode()
     written = in_order(distinct.dictionary, order) if order else distinct.dictionary
@@ -81,18 +82,20 @@ def _from_typed(array: pa.Array) -> np.ndarray:
     return np.column_stack([weekday, zeros if pa.types.is_date(array.type) else values.floats(pc.hour(array))])
 
 
-def epoch_seconds(counts: np.ndarray) -> np.ndarray:
-    """Unix times in seconds, milli-, micro- or nanoseconds, from 1973 to 2128. Infinity for other numbers."""
-    seconds = np.where(np.isnan(counts), np.nan, np.inf)
+def _from_count(counts: np.ndarray) -> np.ndarray:
+    """Dates as numbers: Unix time in seconds or a finer unit, a spreadsheet's days, or digits such as 20240131."""
+    hours = np.full(len(counts), np.nan)
     for unit in (1, 1e3, 1e6, 1e9):
-        seconds = np.where((counts >= 1e8 * unit) & (counts < 5e9 * unit), counts / unit, seconds)
-    return seconds
-
-
-def _from_epoch(counts: np.ndarray) -> np.ndarray:
-    seconds = epoch_seconds(counts)
-    hours = np.where(np.isinf(seconds), np.nan, seconds) // 3600
-    return np.where(np.isinf(seconds)[:, None], np.inf, np.column_stack([(hours // 24 + 3) % 7, hours % 24]))
+        rows = (counts >= 1e8 * unit) & (counts < 5e9 * unit)
+        hours[rows] = counts[rows] // (3600 * unit)
+    rows = (counts >= _SPREADSHEET_1970) & (counts < 80_000)
+    hours[rows] = np.rint((counts[rows] - _SPREADSHEET_1970) * 86_400) // 3600
+    moments = np.column_stack([(hours // 24 + 3) % 7, hours % 24])
+    moments[np.isnan(hours) & ~np.isnan(counts)] = np.inf
+    if (rows := (counts >= 19000101) & (counts < 22000101)).any():
+        digits = values.text(pa.array(counts[rows]))
+        moments[rows] = _from_text(pc.replace_substring_regex(digits, r"^(\d{4})(\d\d)", r"\1-\2-"))
+    return moments
 
 
 def _from_text(strings: pa.Array) -> np.ndarray:
@@ -104,7 +107,7 @@ def _from_text(strings: pa.Array) -> np.ndarray:
             moments[rows[found]] = _from_parts(parts.drop_null())
             strings, rows = strings.filter(~found), rows[~found]
     if len(rows):
-        moments[rows] = _from_epoch(values.numbers(strings))
+        moments[rows] = _from_count(values.numbers(strings))
     return moments
 
 

@@ -71,9 +71,16 @@ class Features:
         """`table` holds the `inputs`. Those among the numbers that are not of a numeric type are `unparsed`."""
         count, bounds = len(self.numbers.names), self._bounds
         tally = Tally(np.ones(len(table), bool), {}, dict.fromkeys(self.inputs, 0))
-        X = (np.empty if bounds[-1] == count else np.zeros)((len(table), bounds[-1]))
+        X = np.zeros((len(table), 0 if bounds[-1] == count and len(table) else bounds[-1]))
         if count and len(table):
-            self._fill_numbers(table if count == table.num_columns else table.select(range(count)), unparsed, X, tally)
+            block, gaps = self._numbers(
+                table if count == table.num_columns else table.select(range(count)), unparsed, tally
+            )
+            if bounds[-1] == count:
+                X = block.astype(float, copy=False)
+            else:
+                X[:, :count] = block
+                X[:, count : bounds[0]] = 0 if gaps is None else gaps[:, self.numbers.flagged]
         for place, other in enumerate(self.others):
             gaps, bad = other.fill(table.column(count + place), X[:, bounds[place] : bounds[place + 1]])
             tally.note(other.name, gaps, bad, other.fault)
@@ -86,27 +93,26 @@ class Features:
             return (sparse.hstack([sparse.csr_matrix(X), rows], format="csr") if X.shape[1] else rows), tally
         return X, tally
 
-    def _fill_numbers(self, table: pa.Table, unparsed: list[int], X: np.ndarray, tally: Tally) -> None:
-        numbers, count = self.numbers, table.num_columns
+    def _numbers(self, table: pa.Table, unparsed: list[int], tally: Tally) -> tuple[np.ndarray, np.ndarray | None]:
+        """The numeric columns with their gaps filled, and where those were, if there were any."""
+        numbers = self.numbers
         if unparsed:
             columns = table.columns
             for place in unparsed:
                 columns[place] = pa.array(values.numbers(columns[place], numbers.binary[place]))
             table = pa.Table.from_arrays(columns, numbers.names)
         (batch,) = table.combine_chunks().to_batches()
-        block = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
-        X[:, :count] = block
-        if block.min() >= -MAX_MAGNITUDE and block.max() <= MAX_MAGNITUDE:
+        block = batch.to_tensor(null_to_nan=True, row_major=True).to_numpy()
+        if block.dtype.kind != "f" or (block.min() >= -MAX_MAGNITUDE and block.max() <= MAX_MAGNITUDE):
             tally.featureless[:] = False
-            return
+            return block, None
         gaps = np.isnan(block)
         bad = np.abs(block) > MAX_MAGNITUDE
         tally.featureless &= gaps.all(axis=1)
         tally.missing.update(zip(numbers.names, gaps.sum(axis=0).tolist(), strict=True))
         for place in np.flatnonzero(bad.any(axis=0)):
             tally.refuse(bad[:, place], numbers.names[place], numbers.fault)
-        np.copyto(X[:, :count], numbers.means, where=gaps | bad)
-        X[:, count : self._bounds[0]] = gaps[:, numbers.flagged]
+        return np.where(gaps | bad, numbers.means, block), gaps
 
     def describe(self, X: Matrix) -> dict[str, pa.Array]:
         bounds = self._bounds

@@ -22,7 +22,9 @@ ID_LIKE = "it looks like an id"
 _ID_NAME = re.compile(
     r"(?i:(^|[^a-z])(id|uid|uuid|key|index|idx|row|rowid|no|nr|serial|unnamed)($|[^a-z]))|[a-z]I[Dd]$|^$"
 )
-_TIME_NAME = re.compile(r"(?i:time|date|epoch|(^|[^a-z])(ts|at|created|updated)$)|[a-z]At$")
+_KEY_NAME = re.compile(r"(?i:(^|[^a-z])id)$|[a-z]I[Dd]$")
+_DATE_NAME = re.compile(r"(?i:(^|[^a-z])(date|datetime|day|timestamp))($|[^a-z])|[a-z]Date|(^|_)at$")
+_TIME_NAME = re.compile(r"(?i:(^|[^a-z])(time|epoch|ts|at|created|updated))($|[^a-z])|[a-z](At|Time)")
 
 
 class Number(NamedTuple):
@@ -79,15 +81,25 @@ def _numeric(name: str, parts: list[pa.Array], chosen: bool) -> Verdict | None:
     if not len(seen) or (texts and _is_words(texts, seen, everywhere=len(texts) == len(parts))):
         return None
     low, high = seen.min(), seen.max()
-    if _TIME_NAME.search(name) and low > 6e8 and np.isfinite(dates.epoch_seconds(np.array([low, high]))).all():
+    if _tells_time(name, low, high):
         return _date(name, parts, chosen)
     if not chosen and len(numbers) >= ENOUGH_ROWS:
         if low == high and not gaps.any():
             return CONSTANT
         if high - low >= ENOUGH_ROWS - 1 and _counts_rows(name, [piece[np.isfinite(piece)] for piece in pieces]):
             return ID_LIKE
+        if _KEY_NAME.search(name) and high - low > 1 and np.all(seen == np.rint(seen)):
+            # The numbers of shops or customers have no order.
+            return ID_LIKE if len(np.unique(seen)) > MAX_CATEGORIES else None
     binary = bool(low >= 0 and high <= 1 and np.all((seen == 0) | (seen == 1)))
     return Number(float(seen.mean()), binary, bool(gaps.mean() >= 0.01 or (gaps.any() and low == high)))
+
+
+def _tells_time(name: str, low: float, high: float) -> bool:
+    """Whether a column is named like a date, and its numbers lie where dates do."""
+    if not (_DATE_NAME.search(name) or (_TIME_NAME.search(name) and low > 6e8)):
+        return False
+    return bool(high < 2.5 * low and np.isfinite(dates.weekday_and_hour(pa.array([low, high]))).all())
 
 
 def _is_words(texts: list[tuple[pa.Array, np.ndarray]], seen: np.ndarray, everywhere: bool) -> bool:

@@ -18,7 +18,6 @@ Read = tuple[np.ndarray, np.ndarray, np.ndarray]
 _BLANKS = values.MISSING - {"none", "nil", "missing", "-", "--", "."}
 """Among words, "none" and "-" are more often a class than a gap."""
 
-_MOST_INTEGER_CLASSES = 100
 _LONGEST_CLASS = 1000
 _NUMBER = re.compile(values.NUMBER)
 _DTYPES = {"integer": np.int64, "real": np.float64, "truth": np.bool_, "text": np.str_}
@@ -26,7 +25,7 @@ _FAULTS = {
     "integer": "is not a whole number, as the other labels are",
     "real": "is not a finite number",
     "truth": "is not true or false, as the other labels are",
-    "text": f"is longer than {_LONGEST_CLASS:,} characters, or is a list",
+    "text": f"is longer than {_LONGEST_CLASS:,} characters",
 }
 
 
@@ -52,29 +51,44 @@ class Measure:
 class Classes:
     """A label whose values are classes. `kind` is their type in `y`; `arrow` is their type in predictions."""
 
-    def __init__(self, kind: str, counts: Counter[str], typed: pa.DataType | None) -> None:
+    def __init__(self, kind: str, samples: list[Counter[str]], typed: pa.DataType | None) -> None:
+        """`samples` count each input's spellings. `typed` is the first labelled input's type, if it has one."""
         self.kind = kind
+        seen = {word for counts in samples for word in counts}
         # Among codes such as EU and AS, NA is one more code.
-        codes = [word for word in counts if word.lower() not in _BLANKS]
-        self.keeps_na = len(codes) > 1 and all(re.fullmatch("[A-Z]{2,5}", word) for word in codes) and "NA" in counts
+        codes = [word for word in seen if word.lower() not in _BLANKS]
+        self.keeps_na = "NA" in seen and len(codes) > 1 and all(re.fullmatch("[A-Z]{2,5}", word) for word in codes)
         self.spellings: dict[Any, str] = {}
-        for word in counts:
-            if (value := self._value(word)) is not None and value is not ValueError:
-                self.spellings.setdefault(value, word)
+        self.names: dict[str, str] = {}
+        self.caseless: dict[str, str] = {}
+        for counts in samples:
+            self._learn(counts)
         self.arrow = self._arrow_type(typed)
 
+    def _learn(self, counts: Counter[str]) -> None:
+        """Aa and aa are two classes if one input often uses both. Else the rarer or later one is a slip of the pen."""
+        uses: dict[str, int] = {}
+        for word, count in counts.most_common():
+            if (value := self._value(word)) is None or value is ValueError:
+                continue
+            if self.kind != "text":
+                self.spellings.setdefault(value, word)
+                continue
+            name = values.canonical(word)
+            if (folded := name.casefold()) not in self.caseless:
+                self.caseless[folded], uses[folded] = word, count
+            if 10 * count > uses.get(folded, np.inf):
+                self.names.setdefault(name, word)
+
     def _arrow_type(self, typed: pa.DataType | None) -> str:
-        """Text that only spells numbers or booleans in the usual way, as a CSV file must, comes back as those."""
-        if self.kind == "text" or (typed is not None and values.is_text(typed) and not self._spelled_plainly()):
-            floats = self.kind == "integer" and all(word == f"{value}.0" for value, word in self.spellings.items())
-            return "double" if floats else "string"
+        """Text that spells numbers or booleans in the usual way, as a CSV file must, comes back as those."""
+        spelled = self.spellings.items()
         if self.kind == "integer" and typed is not None and pa.types.is_floating(typed):
             self.spellings = {}
             return "double"
-        return {"integer": "int64", "real": "double", "truth": "bool"}[self.kind]
-
-    def _spelled_plainly(self) -> bool:
-        return all(word == str(value).lower() for value, word in self.spellings.items())
+        if self.kind != "text" and (typed is not None or all(word == str(value).lower() for value, word in spelled)):
+            return {"integer": "int64", "real": "double", "truth": "bool"}[self.kind]
+        return "double" if self.kind == "integer" and all(word == f"{value}.0" for value, word in spelled) else "string"
 
     @property
     def fault(self) -> str:
@@ -86,7 +100,10 @@ class Classes:
         if self.kind == "text":
             if lower in _BLANKS and not (self.keeps_na and word == "NA"):
                 return None
-            return values.canonical(word) if len(word) <= _LONGEST_CLASS else ValueError
+            if len(word) > _LONGEST_CLASS:
+                return ValueError
+            name = values.canonical(word)
+            return self.names.get(name) or self.caseless.get(name.casefold(), name)
         if lower in values.MISSING:
             return None
         if lower in values.TRUTHS:
@@ -120,47 +137,63 @@ class Classes:
 
     def array(self, y: np.ndarray) -> pa.Array:
         if self.arrow != "string":
-            return pa.array(y).cast(self.arrow)
+            return pa.array(np.asarray(y, self.arrow))
         classes, places = np.unique(y, return_inverse=True)
         return pa.array([self.spell(value) for value in classes], pa.string()).take(places)
 
 
-def infer_label(name: str, columns: list[pa.Array], task: str | None) -> Measure | Classes:
-    """Settle what a label is from its values in each sample. Without `task`, fractions and wide ranges regress."""
-    counts: Counter[str] = Counter()
-    typed = None
-    for column in columns:
-        words, codes = values.words(column)
-        for word, count in zip(words, np.bincount(codes % len(words), minlength=len(words)).tolist(), strict=True):
-            if word and count:
-                counts[word] += count
-                typed = column.type if typed is None else typed
+def infer_label(name: str, columns: list[pa.Array], task: str | None, untyped: bool) -> Measure | Classes:
+    """Settle what a label is from its values in each sample. An `untyped` label came from text without types."""
+    if any(pa.types.is_nested(column.type) for column in columns):
+        raise InputError(f"the label {name!r} holds lists; give each output a column, and --label for each")
+    samples = [_counted(column) for column in columns]
+    typed = next((column.type for column, counts in zip(columns, samples, strict=True) if counts), None)
+    typed = None if typed is None or (untyped and values.is_text(typed)) else typed
+    counts: Counter[str] = sum(samples, Counter())
     words = [word for word in counts if word.lower() not in values.MISSING]
-    uses = np.array([counts[word] for word in words])
+    uses = np.array([counts[word] for word in words], int)
     numbers = values.numbers(pa.array(words, pa.string()))
     finite = np.isfinite(numbers)
     strays = uses[~finite]
-    if task == "regress":
-        if strays.sum() > uses.sum() / 2:
-            example = words[int(np.argmin(finite))][:40]
-            raise InputError(f"the label {name!r} holds {example!r}, but regression needs numbers; use --task classify")
+    if task == "regress" and strays.sum() > uses.sum() / 2:
+        example = words[int(np.argmin(finite))][:40]
+        raise InputError(f"the label {name!r} holds {example!r}, but regression needs numbers; use --task classify")
+    distinct, places = np.unique(numbers[finite], return_inverse=True)
+    measured = strays.sum() <= uses.sum() / 10 and _measures(distinct, np.bincount(places, uses[finite]))
+    if task == "regress" or (task is None and measured):
         return Measure()
-    distinct = np.unique(numbers[finite])
-    whole = bool(np.all(distinct == np.rint(distinct)))
-    # A few repeats of each of many integers are measurements, such as ages or prices.
-    many = len(distinct) > _MOST_INTEGER_CLASSES or len(distinct) > max(20, uses.sum() / 5)
-    if task is None and strays.sum() <= uses.sum() / 10 and (many or not whole):
-        return Measure()
-    if words and all(word.lower() in values.TRUTHS or word in ("0", "1") for word in words) and not finite[0]:
-        kind = "truth"
-    elif not words or strays.sum() > uses.sum() / 20 or strays.max(initial=0) > 2:
-        kind = "text"
-    else:
-        kind = "integer" if whole else "real"
-    classes = Classes(kind, counts, typed)
     if (count := len(distinct) + len(strays)) > MAX_CLASSES:
         raise InputError(
             f"the label {name!r} has {count:,} different values, and the limit is {MAX_CLASSES:,} classes; "
             "check --label, or use --task regress"
         )
-    return classes
+    if not words or (typed is not None and values.is_text(typed)):
+        return Classes("text", samples, typed)
+    if not finite[0] and all(word.lower() in values.TRUTHS or word in ("0", "1") for word in words):
+        return Classes("truth", samples, typed)
+    if strays.sum() > uses.sum() / 20 or strays.max(initial=0) > 2:
+        return Classes("text", samples, typed)
+    return Classes("integer" if np.all(distinct == np.rint(distinct)) else "real", samples, typed)
+
+
+def _counted(column: pa.Array) -> Counter[str]:
+    words, codes = values.words(column)
+    counts: Counter[str] = Counter()
+    for word, count in zip(words, np.bincount(codes % len(words), minlength=len(words)).tolist(), strict=True):
+        if word and count:
+            counts[word] += count
+    return counts
+
+
+def _measures(distinct: np.ndarray, uses: np.ndarray) -> bool:
+    """Whether numbers are amounts, such as ages or prices, and not the numbers or codes of classes."""
+    if np.any(distinct != np.rint(distinct)):
+        return True
+    if len(distinct) <= 20:
+        return False
+    if uses.mean() < 5:
+        return True
+    coverage = len(distinct) / (distinct[-1] - distinct[0] + 1)
+    if distinct[0] in (0, 1) and coverage > 0.9:
+        return bool(len(distinct) > 100 and (len(distinct) > MAX_CLASSES or uses.max() > 3 * np.median(uses)))
+    return bool(len(distinct) > 100 or coverage > 0.3)

@@ -20,7 +20,7 @@ class Match:
     """Where each wanted column is in tables of one Arrow schema."""
 
     def __init__(self, schema: pa.Schema, names: list[str], wanted: list[str], features: int, numbers: int) -> None:
-        """`names` are the table's. Of the `wanted`, the first `features` are features and the first `numbers` numeric."""
+        """`names` are the table's. The `wanted` begin with `features` features, of which `numbers` are numeric."""
         finder = Finder(names, taken=wanted)
         self.schema = schema
         self.features = features

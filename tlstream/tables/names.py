@@ -60,7 +60,7 @@ def resolve(name: str, names: Sequence[str]) -> str | None:
 def no_column(name: str, names: Sequence[str], where: str, remedy: str) -> InputError:
     spelled = {key(other): other for other in names}
     if names and list(names) == positional(len(names)):
-        hint = f"It has no header, so its columns go by position, from 1 to {len(names)}."
+        hint = f"It has no header, so its columns go by position, from 1 to {len(names)}; else give --header."
     elif close := get_close_matches(key(name), spelled, 1, 0.7):
         hint = f"Did you mean {spelled[close[0]]!r}?"
     else:

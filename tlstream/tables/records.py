@@ -4,12 +4,15 @@ A bad record costs only itself. A key whose values differ in type becomes a colu
 judges value by value.
 """
 
+import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from itertools import chain
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -19,9 +22,13 @@ from tlstream.tables.limits import MAX_COLUMNS, MAX_JSON_DEPTH, MAX_RECORD_BYTES
 
 Parsed = tuple[pa.Table, np.ndarray, list[tuple[int, str]]]
 
-_SPARE_CELLS = 2**23
+_SPARE_CELLS = 2**24
 """Records that each bring keys of their own would make a table grow with the square of their number."""
 
+_CACHED_RECORDS = 1024
+"""The Python objects of more records fall out of the processor's cache before they are read."""
+
+_STRING_OR_NAN = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|NaN', re.DOTALL)
 _TYPES = {
     frozenset(): pa.null(),
     frozenset({float}): pa.float64(),
@@ -41,102 +48,131 @@ def parse_records(messages: Sequence[bytes]) -> Parsed:
     >>> table["a"].to_pylist(), origins.tolist(), rejects
     ([1.0, 2.0, 0.5], [0, 0, 2], [(1, 'not valid JSON')])
     """
+    if len(messages) <= _CACHED_RECORDS:
+        return _parse(messages, 0)
+    starts = range(0, len(messages), _CACHED_RECORDS)
+    tables, origins, rejects = zip(*(_parse(messages[at : at + _CACHED_RECORDS], at) for at in starts), strict=True)
+    if len(set().union(*(table.column_names for table in tables))) * sum(map(len, tables)) <= _SPARE_CELLS:
+        with suppress(pa.ArrowException):  # The pieces disagree on a column's type.
+            return (
+                pa.concat_tables(tables, promote_options="permissive"),
+                np.concatenate(origins),
+                list(chain(*rejects)),
+            )
+    return _parse(messages, 0)
+
+
+def _parse(messages: Sequence[bytes], first: int) -> Parsed:
     records: list[Any] = []
-    origins: list[int] = []
-    rejects: list[tuple[int, str]] = []
-    for index, message in enumerate(messages):
-        if len(message) > MAX_RECORD_BYTES:
-            rejects.append((index, f"longer than {MAX_RECORD_BYTES >> 20} MiB"))
-            continue
+    for message in messages:
         try:
-            value = orjson.loads(message)
+            records.append(orjson.loads(message) if len(message) <= MAX_RECORD_BYTES else _mended(message))
         except orjson.JSONDecodeError:
-            try:
-                value = orjson.loads(_mended(message))
-            except orjson.JSONDecodeError:
-                rejects.append((index, "not valid JSON"))
-                continue
-        if type(value) is list:
-            records += value
-            origins += [index] * len(value)
-        else:
-            records.append(value)
-            origins.append(index)
+            records.append(_mended(message))
+    origins = np.arange(first, first + len(records))
+    if list in set(map(type, records)):
+        groups = [record if type(record) is list else (record,) for record in records]
+        records, origins = list(chain.from_iterable(groups)), origins.repeat(list(map(len, groups)))
     table, rows, refused = tabulate(records)
-    rejects += [(origins[row], reason) for row, reason in refused]
-    return table, np.array(origins, np.int64)[rows], sorted(rejects)
+    rejects = [
+        (int(origins[row]), records[row].reason if type(records[row]) is _Fault else why) for row, why in refused
+    ]
+    return table, origins[rows], rejects
 
 
-def _mended(message: bytes) -> bytes:
-    """Python's `json` writes NaN for a missing number, which JSON lacks. Text inside strings stays as it is."""
+class _Fault(NamedTuple):
+    reason: str
+
+
+def _mended(message: bytes) -> Any:
+    """A second try. Python's `json` writes NaN for a missing number, which JSON lacks."""
+    if len(message) > MAX_RECORD_BYTES:
+        return _Fault(f"longer than {MAX_RECORD_BYTES >> 20} MiB")
     message = message.removeprefix(b"\xef\xbb\xbf")
-    if b"NaN" not in message:
-        return message
-    return re.sub(rb'("(?:[^"\\]|\\.)*+"?)|NaN', lambda found: found[1] or b"null", message, flags=re.DOTALL)
+    if b"NaN" in message:
+        message = _STRING_OR_NAN.sub(lambda found: found[1] or b"null", message)
+    try:
+        return orjson.loads(message)
+    except orjson.JSONDecodeError:
+        return _Fault("not valid JSON")
+
+
+class _Refused(Exception):
+    """Some objects stand in the way of a table."""
+
+    def __init__(self, rows: Iterable[int], reason: str) -> None:
+        self.rows, self.reason = list(rows), reason
 
 
 def tabulate(records: list[Any]) -> Parsed:
     """Return a table of the usable records, their places in `records`, and (place, reason) for the others."""
-    refused = {}
-    if set(map(type, records)) - {dict}:
-        refused = {row: "not a JSON object" for row, record in enumerate(records) if not isinstance(record, dict)}
+    rows = np.arange(len(records))
+    if len(records) == 1 and type(record := records[0]) is dict and 0 < len(record) <= 2000:
+        # A request to predict one row: one call into Arrow, and not one for each key.
+        with suppress(KeyError, TypeError, OverflowError):
+            row = pa.array(records, _row_type(tuple(record), tuple(map(type, record.values()))))
+            return pa.Table.from_batches([pa.RecordBatch.from_struct_array(row)]), rows, []
+    rejects: list[tuple[int, str]] = []
     while True:
-        rows = [row for row in range(len(records)) if row not in refused] if refused else range(len(records))
-        spread = _Spread([records[row] for row in rows] if refused else records)
-        if not spread.refused:
-            break
-        refused |= {rows[row]: reason for row, reason in spread.refused.items()}
-    # Without a column, a table cannot say how many empty records it holds.
-    table = (
-        pa.Table.from_arrays(spread.columns, spread.names) if spread.names else pa.table([pa.nulls(len(rows))], [""])
-    )
-    return table, np.array(rows, np.int64), sorted(refused.items())
-
-
-class _Spread:
-    """The columns of some objects, or the objects that stand in the way."""
-
-    def __init__(self, objects: list[dict[Any, Any]]) -> None:
-        self.found: dict[str, list[Any]] = {}
-        self.kinds: dict[str, set[type]] = {}
-        self.refused: dict[int, str] = {}
-        if objects:
-            self._add(objects)
-        self.names = list(self.found)
-        self.columns = [] if self.refused else [typed_column(self.found[name], self.kinds[name]) for name in self.names]
-
-    def _add(self, objects: list[dict[Any, Any]]) -> None:
-        if self._gather(objects) and any(dict in kinds or list in kinds for kinds in self.kinds.values()):
-            flat = []
-            for row, record in enumerate(objects):
-                try:
-                    flat.append(_flat(record, "", 1, {}))
-                except RecursionError:
-                    self.refused[row] = f"nested more than {MAX_JSON_DEPTH} deep"
-            if not self.refused and any(dict in kinds for kinds in self.kinds.values()):
-                self._gather(flat)
-
-    def _gather(self, objects: list[dict[Any, Any]]) -> bool:
-        names = list(objects[0])
-        sizes = list(map(len, objects))
         try:
-            if not 1 < len(names) == max(sizes) <= MAX_COLUMNS:
-                raise KeyError
-            cells = list(chain.from_iterable(map(itemgetter(*names), objects)))
-            columns = [cells[place :: len(names)] for place in range(len(names))]
-        except KeyError:  # The records differ in their keys.
-            uses = Counter(chain.from_iterable(objects))
-            room = min(MAX_COLUMNS, (_SPARE_CELLS + 4 * sum(sizes)) // len(objects))
-            if len(uses) > room:
-                usual = {name for name, _ in uses.most_common(room)}
-                reason = "too many keys that other records lack"
-                self.refused = {row: reason for row, record in enumerate(objects) if not usual.issuperset(record)}
-                return False
-            names = list(uses)
-            columns = [[record.get(name) for record in objects] for name in names]
-        self.found = dict(zip(map(str, names), columns, strict=True))
-        self.kinds = {name: set(map(type, column)) for name, column in self.found.items()}
-        return True
+            columns = _columns(records) if records else {}
+            break
+        except _Refused as refused:
+            rejects += [(row, refused.reason) for row in rows[refused.rows].tolist()]
+            kept = np.delete(np.arange(len(rows)), refused.rows)
+            records, rows = [records[place] for place in kept], rows[kept]
+    # Without a column, a table cannot say how many empty records it holds.
+    columns = columns or ({"": pa.nulls(len(rows))} if len(rows) else {})
+    return pa.Table.from_arrays(list(columns.values()), list(map(str, columns))), rows, sorted(rejects)
+
+
+@lru_cache(32)
+def _row_type(names: tuple[str, ...], kinds: tuple[type, ...]) -> pa.DataType:
+    types = (_TYPES[frozenset({kind}) - {type(None)}] for kind in kinds)
+    return pa.struct(zip(names, types, strict=True))
+
+
+def _columns(records: list[Any], flat: bool = False) -> dict[Any, pa.Array]:
+    if set(map(type, records)) != {dict}:
+        strays = [row for row, record in enumerate(records) if not isinstance(record, dict)]
+        if strays:
+            raise _Refused(strays, "not a JSON object")
+    columns = {}
+    for name, items in _by_key(records):
+        kinds = set(map(type, items))
+        if not flat and (dict in kinds or list in kinds):
+            return _columns(_flattened(records), flat=True)
+        columns[name] = typed_column(items, kinds)
+    return columns
+
+
+def _by_key(records: list[dict[Any, Any]]) -> Iterator[tuple[Any, list[Any]]]:
+    """Each key, in the order they appear, with its value in each record."""
+    names = list(records[0])
+    if 1 < len(names) == max(map(len, records)) <= MAX_COLUMNS:
+        with suppress(KeyError):
+            cells = list(chain.from_iterable(map(itemgetter(*names), records)))
+            return ((name, cells[place :: len(names)]) for place, name in enumerate(names))
+    uses = Counter(chain.from_iterable(records))
+    excess = len(uses) - min(MAX_COLUMNS, (_SPARE_CELLS + 4 * uses.total()) // len(records))
+    if excess > 0:
+        blame = np.array([sum(1 / uses[name] for name in record) for record in records])
+        worst = np.argsort(-blame, kind="stable")
+        count = max(np.searchsorted(blame[worst].cumsum(), excess - 1e-6) + 1, np.sum(blame > 0.9 * blame.max()))
+        raise _Refused(worst[:count], "too many keys that other records lack")
+    return ((name, [record.get(name) for record in records]) for name in uses)
+
+
+def _flattened(records: list[dict[Any, Any]]) -> list[dict[str, Any]]:
+    flat, deep = [], []
+    for row, record in enumerate(records):
+        try:
+            flat.append(_flat(record, "", 1, {}))
+        except RecursionError:
+            deep.append(row)
+    if deep:
+        raise _Refused(deep, f"nested more than {MAX_JSON_DEPTH} deep")
+    return flat
 
 
 def _flat(record: dict[Any, Any], prefix: str, depth: int, flat: dict[str, Any]) -> dict[str, Any]:
@@ -183,5 +219,5 @@ def _as_text(item: Any) -> str | None:
     if item is None or isinstance(item, str):
         return item
     if isinstance(item, bool | list | dict | np.ndarray):
-        return orjson.dumps(item, default=str, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS).decode()
+        return json.dumps(item.tolist() if isinstance(item, np.ndarray) else item, default=str, separators=(",", ":"))
     return str(item)

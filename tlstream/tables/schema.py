@@ -17,7 +17,7 @@ from tlstream.tables.frames import flattened, to_arrow
 from tlstream.tables.inference import Number, filled
 from tlstream.tables.labels import Classes, Measure, infer_label
 from tlstream.tables.matching import Match, restored_names
-from tlstream.tables.names import Finder, no_column
+from tlstream.tables.names import Finder, key, no_column
 from tlstream.tables.roles import Roles
 from tlstream.tables.selection import Sample, choose
 from tlstream.tables.sparse import PAIR, Sparse
@@ -72,6 +72,11 @@ class Schema:
     @cached_property
     def indicator(self) -> np.ndarray:
         return np.array([flag for _, _, flag in self.features.outputs], bool)
+
+    def numeric(self, column_names: Sequence[str]) -> list[str]:
+        """Those of a file's columns of which only the number matters, and not how it is written."""
+        finder = Finder(restored_names(column_names, self.layout, self.labels), taken=self._wanted)
+        return [column_names[place] for name in self.features.numbers.names for place in finder.places(name)]
 
     def require(self, column_names: Sequence[str], where: str, label: bool = False) -> None:
         """Refuse a file that lacks a feature column or, with `label`, a label column."""
@@ -171,22 +176,19 @@ class Schema:
 def infer_schema(roles: Roles, source: list[pa.Table], target: list[pa.Table]) -> Schema:
     """Settle the encoding from samples of the source's and the target's inputs.
 
-    >>> table = pa.table({"size": ["1.5", "NA"], "colour": ["red", "blue"], "good": ["+1", "-1"]})
+    >>> table = pa.table({"size": ["1.5", "NA"], "colour": ["red", "blue"], "good": [1, -1]})
     >>> schema = infer_schema(Roles(label=("Good",)), [table], [])
     >>> schema.feature_names[:4]
     ['size', 'size is missing', 'colour=blue', 'colour=red']
     >>> schema.task, schema.encode(table).y.tolist(), schema.label_text(1)
-    ('classify', [1, -1], '+1')
+    ('classify', [1, -1], '1')
     """
     sample = Sample(source, target)
     if not any(map(len, sample.tables)):
         raise InputError("the input has no rows")
     roles = roles.resolved(sample.names, labels_may_come_later=not any(map(len, source)))
     if (layout := sample.layout()) is not None:
-        source, target = (
-            [table.rename_columns(restored_names(table.column_names, layout, roles.label)) for table in side]
-            for side in (source, target)
-        )
+        source, target = ([_restored(table, layout, roles.label) for table in side] for side in (source, target))
         sample = Sample(source, target)
     candidates = roles.candidates(sample.names)
     pair = [name for wanted in PAIR for name in candidates if name.lower() == wanted]
@@ -209,9 +211,14 @@ def infer_schema(roles: Roles, source: list[pa.Table], target: list[pa.Table]) -
         if roles.task == "classify":
             raise InputError("several label columns can only be regressed on; to classify, give one --label")
         roles = replace(roles, task="regress")
-    outcomes = [infer_label(name, sample.parts(name), roles.task) for name in roles.label]
+    outcomes = [infer_label(name, sample.parts(name), roles.task, key(name) in sample.untyped) for name in roles.label]
     columns = [name for name in candidates if name not in left_out]
     return Schema(roles, Features(numbers, encoders, entries), outcomes, columns, left_out, layout)
+
+
+def _restored(table: pa.Table, layout: list[str], labels: Sequence[str]) -> pa.Table:
+    names = restored_names(table.column_names, layout, labels)
+    return table if names == table.column_names else table.rename_columns(names)
 
 
 def _entries(sample: Sample, pair: list[str]) -> Sparse | None:

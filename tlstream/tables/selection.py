@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tlstream.errors import InputError
 from tlstream.tables import values
 from tlstream.tables.frames import flattened
-from tlstream.tables.inference import ENOUGH_ROWS, Number, Verdict, filled, judge
+from tlstream.tables.inference import ENOUGH_ROWS, ID_LIKE, Number, Verdict, filled, judge
 from tlstream.tables.limits import MAX_COLUMNS
 from tlstream.tables.names import Finder, key, positional
 
@@ -19,6 +20,8 @@ class Sample:
     def __init__(self, source: list[pa.Table], target: list[pa.Table]) -> None:
         self.tables = [flattened(table) for table in (*source, *target)]
         self.sources = len(source)
+        fields = (field for table in self.tables for field in table.schema)
+        self.untyped = {key(field.name) for field in fields if field.metadata == values.UNTYPED}
         self.names: list[str] = []
         self.twice: set[str] = set()
         self.categorical: set[str] = set()
@@ -27,6 +30,7 @@ class Sample:
             self._add(table)
 
     def _add(self, table: pa.Table) -> None:
+        table = _one_spelling(table)
         own = table.column_names
         known = Finder(self.names, taken=own)
         columns: dict[str, pa.Array] = {}
@@ -66,6 +70,20 @@ class Sample:
         return found
 
 
+def _one_spelling(table: pa.Table) -> pa.Table:
+    """Join columns whose names differ only in case and which no row fills twice: JSON records spelled one key so."""
+    columns, names = table.columns, table.column_names
+    firsts: dict[str, int] = {}
+    joined = []
+    for place, name in enumerate(names):
+        first = firsts.setdefault(key(name), place)
+        if name != names[first] and not pc.any(pc.and_(columns[first].is_valid(), columns[place].is_valid())).as_py():
+            columns[first] = pc.coalesce(values.text(columns[first]), values.text(columns[place]))
+            joined.append(place)
+    kept = np.delete(np.arange(len(names)), joined)
+    return pa.table([columns[place] for place in kept], [names[place] for place in kept]) if joined else table
+
+
 def choose(sample: Sample, candidates: list[str], labels: Sequence[str], chosen: bool) -> dict[str, Verdict]:
     """A verdict on each candidate. Late labels, which have no feature at all, have no say."""
     rows = sample.rows_with_any(candidates)
@@ -76,7 +94,7 @@ def choose(sample: Sample, candidates: list[str], labels: Sequence[str], chosen:
         parts = sample.parts(name, rows)
         why = None if chosen else _one_sided(parts, from_source, labelled)
         if not chosen and not why and key(name) == "id":
-            why = "it looks like an id"
+            why = ID_LIKE
         verdict = why or judge(name, parts, name in sample.categorical, chosen)
         if not isinstance(verdict, str) and not chosen and _tells_the_side(verdict, parts, sample.sources):
             verdict = "it only tells the source from the target"
@@ -91,6 +109,8 @@ def _one_sided(parts: list[pa.Array], from_source: np.ndarray, labelled: np.ndar
     has = np.concatenate([filled(part) for part in parts])
     if has.all() or not has.any():
         return None
+    if np.count_nonzero(has) == 1 and len(has) >= 2 * ENOUGH_ROWS:
+        return "only one row fills it"
     absent = np.concatenate([np.full(len(part), pa.types.is_null(part.type)) for part in parts])
     for side, why in (
         (from_source, "only the source fills it, so it may leak the label"),

@@ -1,6 +1,7 @@
 """Read an Arrow column of any type as numbers or as text. A value means the same whatever format carried it."""
 
 import re
+import unicodedata
 
 import numpy as np
 import orjson
@@ -19,7 +20,11 @@ NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _MISSING = pa.array(sorted(MISSING))
 _ANSWERS = pa.array(["false", "true", "no", "yes"])
 _NO_TEXT = pa.scalar(None, pa.string())
-_WHOLE = re.compile(r"(-?[0-9]+)\.0+")
+_TO_FLOATS = pc.CastOptions.unsafe(pa.float64())
+_WHOLE = re.compile(r"([-+]?[0-9]+)(?:\.0+)?")
+
+UNTYPED = {b"tlstream.untyped": b""}
+"""Metadata for a column that is text only because its format has no types."""
 
 Column = pa.Array | pa.ChunkedArray
 
@@ -44,12 +49,12 @@ def plain(column: Column) -> pa.Array:
         return plain(column.storage)
     if isinstance(column, pa.DictionaryArray):
         return plain(column.dictionary).take(column.indices)
-    return column.cast(pa.string()) if is_text(column.type) and column.type != pa.string() else column
+    return column.cast(pa.string()) if isinstance(column, pa.LargeStringArray | pa.StringViewArray) else column
 
 
 def floats(array: pa.Array) -> np.ndarray:
     """A column that Arrow can cast to numbers, with NaN for null. It may be read-only."""
-    return array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    return pc.call_function("cast", [array], _TO_FLOATS).to_numpy(zero_copy_only=False)
 
 
 def mask(array: pa.Array) -> np.ndarray:
@@ -64,6 +69,8 @@ def text(column: Column) -> pa.Array:
     ['7', '0.5', None]
     """
     array = plain(column)
+    if isinstance(array, pa.StringArray):
+        return array
     if pa.types.is_floating(array.type):
         values = floats(array)
         whole = (np.abs(values) < 2.0**63) & (values == np.rint(values))
@@ -90,12 +97,13 @@ def numbers(column: Column, truths: bool = False) -> np.ndarray:
     >>> numbers(pa.array(["1.5", " 2 ", "N/A", "abc", "50%"])).tolist()
     [1.5, 2.0, nan, inf, 0.5]
     """
-    array = plain(column)
-    if is_number(array.type) or (truths and pa.types.is_boolean(array.type)):
-        return floats(array)
-    if pa.types.is_duration(array.type):
-        return floats(array.cast(pa.int64())) / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[array.type.unit]
-    strings = text(array)
+    strings = array = plain(column)
+    if not isinstance(array, pa.StringArray):
+        if is_number(array.type) or (truths and pa.types.is_boolean(array.type)):
+            return floats(array)
+        if pa.types.is_duration(array.type):
+            return floats(array.cast(pa.int64())) / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[array.type.unit]
+        strings = text(array)
     try:
         return floats(strings)
     except pa.ArrowInvalid:
@@ -108,9 +116,9 @@ def numbers(column: Column, truths: bool = False) -> np.ndarray:
 
 
 def _dressed_numbers(strings: pa.Array, truths: bool) -> np.ndarray:
-    """Numbers as spreadsheets show them: with a currency or percent sign, a typographic minus, or in brackets."""
-    bare = pc.replace_substring(strings, "−", "-")
-    bare = pc.replace_substring_regex(bare, r"^\(([^-+]+)\)$", r"-\1")
+    """Numbers as spreadsheets show them: with a currency or percent sign, an odd minus, or in brackets."""
+    bare = pc.replace_substring(pc.utf8_normalize(strings, "NFKC"), "−", "-")
+    bare = pc.replace_substring_regex(bare, r"^\(([^-+]+)\)$|^([^-+]+)-$", r"-\1\2")
     bare = pc.replace_substring_regex(bare, r"^([-+]?)\p{Sc}\p{Zs}?|\p{Zs}?\p{Sc}$", r"\1")
     percent = mask(pc.ends_with(bare, "%"))
     bare = pc.replace_substring_regex(bare, r"\p{Zs}?%$", "")
@@ -125,7 +133,7 @@ def _dressed_numbers(strings: pa.Array, truths: bool) -> np.ndarray:
 def codes(distinct: pa.DictionaryArray) -> np.ndarray:
     """Each row's place in the dictionary, and -1 for null."""
     indices = distinct.indices
-    return (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
+    return (indices.fill_null(-1) if indices.null_count else indices).to_numpy().astype(np.intp)
 
 
 def words(column: Column) -> tuple[list[str], np.ndarray]:
@@ -142,7 +150,8 @@ def canonical(word: str) -> str:
     ['1', 'true', '007', 'Red']
     """
     if whole := _WHOLE.fullmatch(word):
-        return whole[1]
+        return whole[1].removeprefix("+")
+    word = " ".join(unicodedata.normalize("NFKC", word).split())
     return word.lower() if word.lower() in TRUTHS else word
 
 

@@ -1,7 +1,7 @@
 """What files of every format share: the mark that shows a change, the partition columns, and the reader."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -13,7 +13,6 @@ from tlstream.sources.files.dealing import Share, block_rows
 from tlstream.sources.files.location import Location
 from tlstream.sources.files.options import ReadOptions
 from tlstream.tables import dates, values
-from tlstream.tables.frames import flattened
 from tlstream.tables.limits import MAX_COLUMNS
 
 Mark = dict[str, Any]
@@ -25,6 +24,9 @@ _REHASHED_BYTES = 2**28
 class FileInput(ABC):
     """One file, which is one split. See `tlstream.sources.blocks.Input`."""
 
+    typed = True
+    """Whether the format tells numbers from text."""
+
     def __init__(self, location: Location, options: ReadOptions, turn: int, own: list[str] | None, width: int) -> None:
         if own is not None and len(own) > MAX_COLUMNS:
             raise InputError(f"{location.label} has {len(own):,} columns, and the limit is {MAX_COLUMNS:,}")
@@ -32,6 +34,8 @@ class FileInput(ABC):
         self.name, self.label = location.uri, location.label
         self.columns = None if own is None else own + [key for key, _ in location.partitions if key not in own]
         self.block_rows = block_rows(width)
+        self.numeric: Sequence[str] = ()
+        """Set it to `Schema.numeric(columns)`, and a CSV file parses those as it reads, which is faster."""
 
     @abstractmethod
     def _content(self) -> Iterator[bytes]:
@@ -52,7 +56,10 @@ class FileInput(ABC):
 
     def sample(self, rows: int) -> pa.Table:
         with self.location.reading():
-            return self._completed(self._sample(max(rows, 1)))
+            table = self._completed(self._sample(max(rows, 1)))
+        untyped = {key for key, _ in self.location.partitions} if self.typed else set(table.column_names)
+        fields = [field.with_metadata(values.UNTYPED) if field.name in untyped else field for field in table.schema]
+        return pa.Table.from_arrays(table.columns, schema=pa.schema(fields)) if untyped else table
 
     def mark(self, earlier: Any, progress: Progress) -> Mark:
         earlier = earlier if progress.get(self.name) else None
@@ -114,7 +121,6 @@ class FileInput(ABC):
                 yield block
 
     def _completed(self, table: pa.Table) -> pa.Table:
-        table = flattened(table)
         if order := self.options.date_order:
             columns = [
                 dates.in_order(values.plain(column), order) if values.is_text(column.type) else column

@@ -1,14 +1,17 @@
 """Parquet and Arrow IPC files. A position is a row's number, from 1."""
 
 import mmap
+import shutil
+import tempfile
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tlstream.sources.blocks import Block
+from tlstream.sources.blocks import Block, Span
 from tlstream.sources.files.base import FileInput, Mark
 from tlstream.sources.files.dealing import Draw, Share
 from tlstream.sources.files.location import Location
@@ -30,18 +33,20 @@ _SAMPLED_GROUPS = 64
 
 class ColumnarFile(FileInput):
     def __init__(self, location: Location, options: ReadOptions, turn: int, schema: pa.Schema, width: int) -> None:
-        # Arrow cannot yet pick rows out of the string views that Polars writes.
-        self.schema = pa.schema(f.with_type(pa.string()) if pa.types.is_string_view(f.type) else f for f in schema)
-        super().__init__(location, options, turn, self._table([]).column_names, width)
+        self.schema = pa.schema(map(_without_views, schema))
+        own = flattened(self.schema.empty_table()).column_names
+        # pandas saves an index without a name as a column, which is none of the user's.
+        self.index = [name for name in own if name.startswith("__index_level_")]
+        self.nested = own != schema.names
+        super().__init__(location, options, turn, [name for name in own if name not in self.index], width)
 
     @abstractmethod
     def _batches(self, wanted: Wanted) -> Batches: ...
 
     def _table(self, batches: list[pa.RecordBatch]) -> pa.Table:
-        """pandas saves an index without a name as a column, which is none of the user's."""
-        table = flattened(pa.Table.from_batches(batches, self.schema).replace_schema_metadata())
-        index = [name for name in table.column_names if name.startswith("__index_level_")]
-        return table.drop_columns(index) if index else table
+        table = pa.Table.from_batches(batches, self.schema)
+        table = flattened(table) if self.nested else table
+        return table.drop_columns(self.index) if self.index else table
 
     def _content(self) -> Iterator[bytes]:
         with self.location.seekable() as file:
@@ -62,15 +67,14 @@ class ColumnarFile(FileInput):
         return self._batches(lambda first, count: True)
 
     def _blocks(self, share: Share, mark: Mark) -> Iterator[Block]:
-        def mine(first: int, count: int) -> Iterator[tuple[int, int, int]]:
+        def mine(first: int, count: int) -> Iterator[Span]:
             for block, start, stop in share.cuts(first, count):
                 if share.owns(block):
-                    for low, high in share.unread(first + start + 1, first + stop + 1):
-                        yield block, low, high
+                    yield from share.unread(first + start + 1, first + stop + 1)
 
         span, parts = (0, 0), []
         for first, batch in self._batches(lambda first, count: any(mine(first, count))):
-            for _, low, high in mine(first, len(batch)):
+            for low, high in mine(first, len(batch)):
                 if parts and low != span[1]:
                     yield self._block(span, parts)
                     parts = []
@@ -82,8 +86,22 @@ class ColumnarFile(FileInput):
         if parts:
             yield self._block(span, parts)
 
-    def _block(self, span: tuple[int, int], parts: list[pa.RecordBatch]) -> Block:
+    def _block(self, span: Span, parts: list[pa.RecordBatch]) -> Block:
         return Block(self.name, span, self._table(parts), np.arange(*span))
+
+
+def _without_views(field: pa.Field) -> pa.Field:
+    """Arrow cannot yet pick rows out of the string views that Polars writes."""
+    kind = field.type
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct(map(_without_views, kind)))
+    if pa.types.is_large_list(kind):
+        return field.with_type(pa.large_list(_without_views(kind.value_field)))
+    if pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
+        return field.with_type(pa.dictionary(kind.index_type, pa.string()))
+    if pa.types.is_binary_view(kind):
+        return field.with_type(pa.binary())
+    return field.with_type(pa.string()) if pa.types.is_string_view(kind) else field
 
 
 def _taken(batch: pa.RecordBatch, rows: np.ndarray) -> pa.RecordBatch:
@@ -104,6 +122,7 @@ class ParquetFile(ColumnarFile):
             if file.metadata.num_rows and any(map(pa.types.is_nested, schema.types)):
                 width = _width(next(file.iter_batches(64)))
         super().__init__(location, options, turn, schema, width)
+        self.batch_rows = self.block_rows * (4 if width <= 64 else 1)
 
     def _positions(self, line_breaks: int) -> int:
         with _parquet(self.location) as file:
@@ -116,7 +135,7 @@ class ParquetFile(ColumnarFile):
                 count, start = file.metadata.row_group(group).num_rows, first
                 first += count
                 if count and wanted(start, count):
-                    for batch in file.iter_batches(self.block_rows, [group], use_threads=False):
+                    for batch in file.iter_batches(self.batch_rows, [group], use_threads=False):
                         yield start, batch if batch.schema.equals(self.schema) else batch.cast(self.schema)
                         start += len(batch)
                         if not whole(group) or not wanted(start, first - start):
@@ -134,9 +153,16 @@ class ParquetFile(ColumnarFile):
         return self._batches(lambda first, count: first + count in chosen, lambda group: group == groups - 1)
 
 
-def _parquet(location: Location) -> pq.ParquetFile:
-    """Without a buffer size, a whole row group is held in memory."""
-    return pq.ParquetFile(location.seekable(), buffer_size=2**16 if location.is_local else 2**20, pre_buffer=False)
+@contextmanager
+def _parquet(location: Location) -> Iterator[pq.ParquetFile]:
+    with ExitStack() as stack:
+        if location.compression:  # Parquet is read from its end.
+            file = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(stack.enter_context(location.stream()), file)
+        else:
+            file = stack.enter_context(location.seekable())
+        # Without a buffer size, a whole row group is held in memory.
+        yield pq.ParquetFile(file, buffer_size=2**16 if location.is_local else 2**20, pre_buffer=False)
 
 
 class ArrowFile(ColumnarFile):
@@ -151,7 +177,8 @@ class ArrowFile(ColumnarFile):
         first = next(batches, None)
         super().__init__(location, options, turn, schema, len(schema) if first is None else _width(first[:64]))
 
-    def _open(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+    def _open(self, fields: list[int] | None = None) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+        options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=fields)
         location, pages = self.location, None
         if location.compression:
             source = location.stream()
@@ -163,28 +190,28 @@ class ArrowFile(ColumnarFile):
         else:
             source = location.seekable()
         if self.framed and not location.compression:
-            reader = pa.ipc.open_file(source)
+            reader = pa.ipc.open_file(source, options=options)
             whole = map(reader.get_batch, range(reader.num_record_batches))
         else:
-            whole = reader = pa.ipc.open_stream(source)
+            whole = reader = pa.ipc.open_stream(source, options=options)
 
         def slices() -> Iterator[pa.RecordBatch]:
             for batch in whole:
                 for start in range(0, len(batch), 8192):
                     yield batch.slice(start, 8192)
-                    if pages is not None:  # Else the pages read stay resident, and memory grows with the file.
+                    # Else the pages read stay resident, and memory grows with the file.
+                    if pages is not None and start % 65_536 == 0:
                         pages.madvise(mmap.MADV_DONTNEED)
 
         return reader.schema, slices()
 
     def _positions(self, line_breaks: int) -> int:
-        return sum(map(len, self._open()[1]))
+        return sum(map(len, self._open([0])[1]))
 
     def _batches(self, wanted: Wanted) -> Batches:
         first = 0
         for batch in self._open()[1]:
             if wanted(first, len(batch)):
-                # A copy, since a slice keeps its whole batch alive, and a mapped file may be overwritten.
                 batch.validate(full=True)
-                yield first, pa.concat_batches([batch if batch.schema.equals(self.schema) else batch.cast(self.schema)])
+                yield first, batch if batch.schema.equals(self.schema) else batch.cast(self.schema)
             first += len(batch)

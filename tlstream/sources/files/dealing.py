@@ -1,4 +1,4 @@
-"""Which rows go to which lane, and which into a sample. Both go by a row's ordinal, so the format makes no difference."""
+"""Which rows go to which lane, and which into a sample. Both go by a row's ordinal, whatever the format."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

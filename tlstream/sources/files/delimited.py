@@ -17,12 +17,17 @@ from tlstream.sources.files.text import Decoded, TextFile
 from tlstream.tables import values
 from tlstream.tables.output import unguarded
 
+_USUAL_GAPS = ("NA", "N/A", "n/a", "NULL", "null", "None", "?")
 _SPACERS = "'’ \xa0\u202f"
+_MARKS = {".": "," + _SPACERS, ",": ".," + _SPACERS, None: "," + _SPACERS}
+"""For each decimal mark, the characters that call for a number to be rewritten."""
 
 
 class DelimitedFile(TextFile):
+    typed = False
+
     def __init__(self, location: Location, options: ReadOptions, turn: int, head: bytes, whole: bool) -> None:
-        self.dialect = dialect = find_dialect(head, whole, options, location.label)
+        self.dialect = dialect = find_dialect(head, whole, options, location)
         self.names = unguarded(pa.array(dialect.names, pa.string())).to_pylist()
         self.delimiter, self.first_line = ord(dialect.delimiter), dialect.first_line
         super().__init__(location, options, turn, self.names, len(self.names))
@@ -35,26 +40,44 @@ class DelimitedFile(TextFile):
                 pa.Table.from_arrays([pa.array([], pa.string())] * len(self.names), self.names), origins, rejects
             )
         data = as_bytes(text).to_pybytes()
-        places = [str(place) for place in range(len(self.names))]
-        table = pyarrow.csv.read_csv(
+        numeric = set(self.numeric)
+        typed = {place for place, name in enumerate(self.names) if name in numeric}
+        try:
+            table = self._parsed(data, typed)
+        except pa.ArrowInvalid:  # Some number needs a closer look.
+            table = self._parsed(data, typed := set())
+        quoted, decimal = b'"' in data, self.dialect.decimal
+        # A delimiter can be inside a number only between quotes.
+        marks = [mark for mark in _MARKS[decimal] if mark.encode()[-1:] in data]
+        marks = marks if quoted else [mark for mark in marks if mark != self.dialect.delimiter]
+        if not (quoted or marks):
+            return Decoded(table.rename_columns(self.names), origins, rejects)
+        columns = [values.plain(column) for column in table.columns]
+        if "'" in marks:
+            columns = [column if place in typed else unguarded(column) for place, column in enumerate(columns)]
+        if quoted and b' "' in data:  # Arrow takes a quote after a space for text.
+            for place in set(range(len(columns))) - typed:
+                columns[place] = pc.replace_substring_regex(columns[place], r'^ +"(.*)"$', r"\1")
+        for place in set(self.dialect.figures) - typed:
+            columns[place] = _with_points(columns[place], decimal)
+        return Decoded(pa.Table.from_arrays(columns, self.names), origins, rejects)
+
+    def _parsed(self, data: bytes, typed: set[int]) -> pa.Table:
+        types = {str(place): pa.float64() if place in typed else pa.string() for place in range(len(self.names))}
+        # Arrow takes one list for all columns, and in a column of text "NA" may be a class.
+        gaps = _USUAL_GAPS if typed and not self.options.missing else ()
+        return pyarrow.csv.read_csv(
             pa.py_buffer(BOM + data if data.startswith(BOM) else data),
-            pyarrow.csv.ReadOptions(column_names=places, use_threads=False, block_size=len(data) + 4),
+            pyarrow.csv.ReadOptions(column_names=list(types), use_threads=False, block_size=len(data) + 4),
             pyarrow.csv.ParseOptions(delimiter=self.dialect.delimiter, newlines_in_values=True),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(places, pa.string()),
+                column_types=types,
                 check_utf8=False,
-                null_values=["", *self.options.missing],
-                strings_can_be_null=True,
+                null_values=["", *gaps, *self.options.missing],
+                strings_can_be_null=not gaps,
+                decimal_point=self.dialect.decimal or ".",
             ),
         )
-        columns = [values.plain(column) for column in table.columns]
-        if b"'" in data:
-            columns = [unguarded(column) for column in columns]
-        if b' "' in data:  # Arrow takes a quote after a space for text.
-            columns = [pc.replace_substring_regex(column, r'^ +"(.*)"$', r"\1") for column in columns]
-        for place in self.dialect.figures:
-            columns[place] = _with_points(columns[place], self.dialect.decimal)
-        return Decoded(pa.Table.from_arrays(columns, self.names), origins, rejects)
 
     def _evened(self, records: Records) -> tuple[pa.Array, list[tuple[int, str]]]:
         """The records, each with one cell for each column, but for those that cannot be made so."""
@@ -81,7 +104,7 @@ def _with_points(cells: pa.Array, decimal: str | None) -> pa.Array:
     """Rewrite numbers with a decimal point and no thousands marks. Other cells stay as they are."""
     data = as_bytes(cells).to_pybytes()
     groups = {".": ",", ",": ".", None: ""}[decimal] + _SPACERS
-    front, back = r"^\s*[-+−(]?\p{Sc}? ?[-+−]?", r"\pZ?[%\p{Sc}]?\)?\s*$"
+    front, back = r"^\s*[-+−(]?\p{Sc}? ?[-+−]?", r"\pZ?[%\p{Sc}]?[-)]?\s*$"
     if marks := [mark for mark in groups if mark.encode()[-1:] in data]:
         group = f"[{''.join(marks)}]"
         grouped = rf"{front}[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}({re.escape(decimal or ',')}\d*)?{back}"

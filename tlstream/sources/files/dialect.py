@@ -1,6 +1,7 @@
 """Work out how a CSV file is laid out, from its first lines: delimiter, title, header and decimal mark."""
 
 import csv
+import itertools
 import re
 import tempfile
 from collections import Counter
@@ -12,13 +13,14 @@ import pyarrow as pa
 
 from tlstream.errors import InputError
 from tlstream.sources.files import lines
+from tlstream.sources.files.location import Location
 from tlstream.sources.files.options import ReadOptions
 from tlstream.tables import dates, values
 from tlstream.tables.limits import MAX_COLUMNS, MAX_RECORD_BYTES
 from tlstream.tables.names import positional
 
 _CELLS_SEEN = 30_000
-_FIGURE = re.compile(r"[-+−(]?[$€£¥]? ?[-+−]?(?:\d[\d.,'’ \xa0\u202f]*|[.,]\d+)(?:[eE][-+]?\d+)?[ \xa0]?[%$€£¥]?\)?")
+_FIGURE = re.compile(r"[-+−(]?[$€£¥]? ?[-+−]?(?:\d[\d.,'’ \xa0\u202f]*|[.,]\d+)(?:[eE][-+]?\d+)?[ \xa0]?[%$€£¥]?[-)]?")
 _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
@@ -53,55 +55,62 @@ def fitted(cells: list[str], width: int, delimiter: str) -> list[str] | None:
     return cells[:width] if len(cells) >= width and not "".join(cells[width:]).strip() else None
 
 
-def find_dialect(head: bytes, whole: bool, options: ReadOptions, where: str) -> Dialect:
+def find_dialect(head: bytes, whole: bool, options: ReadOptions, location: Location) -> Dialect:
     """`head` is the start of the file, and `whole` if there is no more."""
-    hint = re.match(rb'"?sep=(.)"?\r?\n', head)  # Excel's way to name the delimiter.
-    delimiter = options.delimiter or (hint[1].decode("latin-1") if hint else _delimiter(head, options.skip_lines or 0))
-    skipped = options.skip_lines if options.skip_lines is not None else int(bool(hint))
-    rows: list[tuple[int, list[str]]] = []
+    hint = re.match(rb'"?sep=([\t -~])"?\r?\n', head)  # Excel's way to name the delimiter.
+    skipped = int(bool(hint)) if options.skip_lines is None else options.skip_lines
+    delimiter = options.delimiter or (hint[1].decode() if hint else _delimiter(head, skipped, location.suffix))
+    numbers, rows = _first_rows(head, whole, delimiter, skipped, location.label)
+    widths = Counter(map(len, rows))
+    width = max(widths, key=lambda width: (widths[width], width))
+    top = _title_rows(rows, width) if options.skip_lines is None else 0
+    columns = _columns(rows[top + 1 :], width, delimiter)
+    header = _is_header(rows[top], columns, location.label) if options.header is None else options.header
+    if header:
+        names = _names(rows[top], width, columns)
+        line = numbers[top] + 1 + sum(len(re.findall("\r\n|[\r\n]", cell)) for cell in rows[top])
+    else:  # With no header below it, what looks like a title may be a row, and must not vanish uncounted.
+        names, columns = positional(width), _columns(rows[top:], width, delimiter)
+        line = next((number for number, row in zip(numbers, rows, strict=True) if row[0][:1] != "#"), numbers[0])
+    figures = [place for place in range(min(width, len(names))) if _mostly_figures(columns[place]) is not False]
+    cells = {names[place]: columns[place] for place in figures}
+    return Dialect(delimiter, names, line, options.decimal or _decimal(cells, delimiter, location.label), figures)
+
+
+def _first_rows(
+    head: bytes, whole: bool, delimiter: str, skipped: int, where: str
+) -> tuple[list[int], list[list[str]]]:
+    """The line number and the cells of each of the first records."""
+    numbers: list[int] = []
+    rows: list[list[str]] = []
     seen = 0
     for records, _ in lines.split(iter([head]), ord(delimiter)):
         for row in np.flatnonzero((records.lines > skipped) & (records.cells > 0)):
             if seen > _CELLS_SEEN and len(rows) > 20:
-                whole = False
-                break
+                return numbers, rows
             if records.cells[row] > MAX_COLUMNS and delimiter != " ":
                 raise InputError(f"{where} has {records.cells[row]:,} columns, and the limit is {MAX_COLUMNS:,}")
-            rows.append((int(records.lines[row]), cells_of(records.text[row].as_py(), delimiter)))
-            seen += len(rows[-1][1])
-    rows = rows if whole or len(rows) < 3 else rows[:-1]
+            numbers.append(int(records.lines[row]))
+            rows.append(cells_of(records.text[row].as_py(), delimiter))
+            seen += len(rows[-1])
     if not rows:
         raise InputError(f"{where} has no rows")
-    widths = Counter(len(cells) for _, cells in rows)
-    width = max(widths, key=lambda width: (widths[width], width))
-    top = 0 if options.skip_lines is not None else _title_rows([cells for _, cells in rows], width)
-    (line, first), below = rows[top], [cells for _, cells in rows[top + 1 :]]
-    first[0] = first[0].lstrip("# ") if first[0].startswith("# ") else first[0]
-    body = [cells for row in below if (cells := fitted(row, width, delimiter))]
-    columns = [[cell.strip() for cell in column] for column in zip(*body, strict=True)] or [[]] * width
-    numeric = [_mostly_figures(column) for column in columns]
-    header = options.header if options.header is not None else _is_header(first, columns, numeric, where)
-    if header:
-        names = _names(first, width, columns)
-        line += 1 + sum(len(re.findall("\r\n|[\r\n]", cell)) for cell in first)
-    else:
-        names = positional(width)
-        columns = [
-            [cell, *column]
-            for cell, column in zip(fitted(first, width, delimiter) or [""] * width, columns, strict=True)
-        ]
-        numeric = [_mostly_figures(column) for column in columns]
-    figures = [place for place in range(min(width, len(names))) if numeric[place] is not False]
-    decimal = options.decimal or _decimal({names[place]: columns[place] for place in figures}, delimiter, where)
-    return Dialect(delimiter, names, line, decimal, figures)
+    return (numbers, rows) if whole or len(rows) < 3 else (numbers[:-1], rows[:-1])
 
 
-def _delimiter(head: bytes, skipped: int) -> str:
+def _columns(rows: list[list[str]], width: int, delimiter: str) -> list[list[str]]:
+    even = [cells for row in rows if (cells := fitted(row, width, delimiter))]
+    return [[cell.strip() for cell in column] for column in zip(*even, strict=True)] or [[]] * width
+
+
+def _delimiter(head: bytes, skipped: int, suffix: str) -> str:
     sample = [line for line in head[: 2**18].splitlines()[skipped : skipped + 200] if line.strip()]
 
     def usual(marks: str) -> list[str]:
         return [mark for mark in marks if sum(mark.encode() in line for line in sample) * 2 >= len(sample)]
 
+    if suffix == ".tsv" and usual("\t"):
+        return "\t"
     if usual(";\t|"):  # Decimal commas would outnumber the true delimiter.
         masked = [re.sub(rb"(?<=\d),(?=\d)", b".", line) if re.search(rb"[;\t|]", line) else line for line in sample]
         sample = masked if len(usual(",;\t|")) > 1 and _comma_is_decimal(sample) else sample
@@ -128,24 +137,16 @@ def _comma_is_decimal(sample: list[bytes]) -> bool:
 
 
 def _title_rows(rows: list[list[str]], width: int) -> int:
-    """How many rows at the top are comments, or hold a cell or two of text where the table has many."""
-    for number, cells in enumerate(rows[:-1]):
-        filled = [cell for cell in cells if cell.strip()]
-        comment = cells[0].startswith("#") and len(cells) != width
-        sparse = len(filled) <= 2 and len(filled) <= width / 2 and bool(cells[0].strip()) and width > 1
-        prose = not all(_FIGURE.fullmatch(cell.strip()) for cell in filled)
-        like_a_row = len(cells) == width and _FIGURE.fullmatch(cells[0].strip())
-        short = len(cells) < width - 1 or (len(cells) < width and len(rows[number + 1]) != width)
-        above_header = (
-            len(cells) != width
-            and len(rows[number + 1]) == width
-            and not any(map(_FIGURE.fullmatch, rows[number + 1]))
-            and len(rows) > number + 2
-            and any(map(_FIGURE.fullmatch, rows[number + 2]))
-        )
-        if not (comment or above_header or (prose and not like_a_row and (sparse or short))):
-            return number
-    return len(rows) - 1 if len(rows[0]) != width else 0
+    """How many rows at the top are much emptier than the table's, or stand above a header that fits it better."""
+    filled = [sum(bool(cell.strip()) for cell in cells) for cells in rows]
+    usual = np.median(filled)
+    wordy = [not any(map(_FIGURE.fullmatch, cells)) for cells in rows]
+    for top, cells in enumerate(rows):
+        below = itertools.takewhile(wordy.__getitem__, range(top + 1, len(rows))) if not wordy[-1] else ()
+        bettered = len(cells) != width and any(len(rows[row]) == width and 2 * filled[row] > usual for row in below)
+        if 2 * filled[top] > usual and not bettered and not (cells[0][:1] == "#" and len(cells) != width):
+            return top
+    return 0
 
 
 def _mostly_figures(column: list[str]) -> bool | None:
@@ -154,32 +155,36 @@ def _mostly_figures(column: list[str]) -> bool | None:
     return sum(bool(_FIGURE.fullmatch(cell)) for cell in filled) * 2 > len(filled) if filled else None
 
 
-def _is_header(first: list[str], columns: list[list[str]], numeric: list[bool | None], where: str) -> bool:
-    """A header differs from the rows below: words above numbers or dates, or words that never come again."""
+def _is_header(first: list[str], columns: list[list[str]], where: str) -> bool:
+    """A header differs from the rows below: words above numbers, or words that never come again."""
     first = [cell.strip() for cell in first]
-    figures = [bool(_FIGURE.fullmatch(cell)) for cell in first]
+    figures = [cell for cell in first if _FIGURE.fullmatch(cell)]
     if not columns[0]:
-        return not any(figures)
-    cells = list(zip(first, figures, columns, numeric, strict=False))
-    if any(numbers and not figure and cell.lower() not in values.MISSING for cell, figure, _, numbers in cells):
-        return True
-    counted = [cell for cell, figure in zip(first, figures, strict=True) if figure]
-    if len(counted) > 2 and any(counted == [str(start + n) for n in range(len(counted))] for start in (0, 1)):
-        return True  # What pandas writes for columns without names.
-    if np.isfinite(dates.weekday_and_hour(pa.array([c for c in first if not _FIGURE.fullmatch(c)], pa.string()))).any():
-        return False
-    repeating = [
-        cell in column for cell, _, column, numbers in cells if not numbers and len(set(column)) * 5 < len(column)
+        return not figures
+    words = [
+        (cell, column, _mostly_figures(column))
+        for cell, column in zip(first, columns, strict=False)
+        if not _FIGURE.fullmatch(cell) and cell.lower() not in values.MISSING
     ]
-    if counted and repeating and not any(repeating) and len(set(first)) == len(first) and len(columns[0]) >= 50:
-        raise InputError(
-            f"{where}: cannot tell whether its first row ({', '.join(first[:4])[:80]}, ...) is a header; give --header or --no-header"
-        )
-    return not counted and sum(repeating) * 2 <= len(repeating)
+    above_numbers = sum(bool(numeric) for _, _, numeric in words)
+    if above_numbers > len(figures):
+        return True
+    # Columns may be named by number: 0, 1, 2 as pandas does, years, or wavelengths.
+    steps = np.diff(values.numbers(pa.array(figures, pa.string())).clip(-1e300, 1e300))
+    if len(steps) > 1 and np.all(steps == 1) and (above_numbers or len(steps) > 3 or figures[0] == "0"):
+        return True
+    if above_numbers and np.all(steps > 0):
+        return True
+    if np.isfinite(dates.weekday_and_hour(pa.array([cell for cell, _, _ in words], pa.string()))).any():
+        return False
+    recurs = [cell in column for cell, column, _ in words if len(set(column)) * 5 < len(column)]
+    if figures and (above_numbers or (recurs and not any(recurs))) and len(set(first)) == len(first):
+        raise InputError(f"{where}: cannot tell whether the first row is a header; give --header or --no-header")
+    return not figures and sum(recurs) * 2 <= len(recurs)
 
 
 def _names(header: list[str], width: int, columns: list[list[str]]) -> list[str]:
-    names = [cell.strip() for cell in header]
+    names = [cell.strip() for cell in (header[0].removeprefix("# "), *header[1:])]  # NumPy writes it as a comment.
     while len(names) > width and not names[-1]:
         names.pop()
     if len(names) == width - 1 and any(columns[-1]):  # R leaves out the name of its column of row names.

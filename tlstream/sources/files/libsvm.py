@@ -13,6 +13,8 @@ from tlstream.tables.sparse import LIBSVM_COLUMNS
 
 
 class LibsvmFile(TextFile):
+    typed = False
+
     def __init__(self, location: Location, options: ReadOptions, turn: int, first: bytes) -> None:
         super().__init__(location, options, turn, list(LIBSVM_COLUMNS), first.count(b":") + 1)
 

@@ -56,7 +56,7 @@ def _closing_quote(data: np.ndarray, start: int, delimiter: int, final: bool) ->
             after = data[at + 1]
             if after != _QUOTE:
                 # A stray quote must not swallow the lines up to the next quoted cell.
-                proper = after == delimiter or after == _LF or after == _CR  # noqa: SIM109
+                proper = after in (_LF, _CR) or after == delimiter
                 return (at, breaks) if proper or not breaks else (_UNCLOSED, 0)
             at += 1
         elif byte == _LF or (byte == _CR and data[at + 1] != _LF):

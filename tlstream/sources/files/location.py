@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
@@ -14,7 +15,6 @@ from pyarrow import fs
 
 from tlstream.errors import InputError
 
-_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _WILDCARD = re.compile(r"[*?\[]")
 _BESIDE_DATA = re.compile(
     r"(?i)^(readme|licen[cs]e|~\$)|\.(md|rst|names|crc|log|toml|ya?ml|py|ipynb|pdf|png|jpe?g|tmp)$"
@@ -29,20 +29,17 @@ class Location:
     label: str
     partitions: tuple[tuple[str, str | None], ...] = ()
     """The columns that folders named key=value give to every row."""
+    compression: str | None = None
 
     @property
     def is_local(self) -> bool:
         return not self.uri.startswith("s3://")
 
     @property
-    def compression(self) -> str | None:
-        return _COMPRESSIONS.get(PurePosixPath(self.uri).suffix.lower())
-
-    @property
     def suffix(self) -> str:
         """The extension that names the format."""
         path = PurePosixPath(self.uri.lower())
-        return PurePosixPath(path.stem).suffix if self.compression else path.suffix
+        return PurePosixPath(path.stem).suffix if path.suffix in (".gz", ".bz2", ".zst") else path.suffix
 
     def seekable(self) -> pa.NativeFile:
         """The bytes as they are stored."""
@@ -78,10 +75,13 @@ def _filesystem(uri: str) -> fs.FileSystem:
     if not uri.startswith("s3://"):
         return fs.LocalFileSystem()
     setting = os.environ.get
-    return fs.S3FileSystem(
-        region=setting("AWS_REGION") or setting("AWS_DEFAULT_REGION") or "us-east-1",
-        endpoint_override=setting("AWS_ENDPOINT_URL_S3") or setting("AWS_ENDPOINT_URL") or setting("AWS_ENDPOINT"),
-    )
+    region = setting("AWS_REGION") or setting("AWS_DEFAULT_REGION") or "us-east-1"
+    return _s3(region, setting("AWS_ENDPOINT_URL_S3") or setting("AWS_ENDPOINT_URL") or setting("AWS_ENDPOINT"))
+
+
+@cache
+def _s3(region: str, endpoint: str | None) -> fs.FileSystem:
+    return fs.S3FileSystem(region=region, endpoint_override=endpoint)
 
 
 def locate(uri: str) -> list[Location]:

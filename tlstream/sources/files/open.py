@@ -1,6 +1,7 @@
 """Open the files at a path as inputs. The content tells the format, whatever the name ends in."""
 
 import re
+from dataclasses import replace
 from itertools import islice
 
 from tlstream.errors import InputError
@@ -12,6 +13,7 @@ from tlstream.tables.limits import MAX_RECORD_BYTES
 __all__ = ["FileInput", "ReadOptions", "open_files"]
 
 _READ = "Parquet, Arrow, CSV, TSV, JSON Lines or LIBSVM"
+_COMPRESSIONS = {b"\x1f\x8b\x08": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f": "zstd"}
 _OTHER_SUFFIXES = {
     "ARFF": ".arff",
     "an Excel workbook": ".xlsx .xlsm .xlsb .xls",
@@ -32,7 +34,6 @@ _OTHER_CONTENT = {
     "XML or HTML": rb"(?i)\s*<(?:\?xml|!doctype|html)",
     "one JSON document, not a record on each line": rb"\s*(?:\[\s*[{\[\]]|\{[ \t]*\r?\n)",
     "a zip archive or an Excel workbook": rb"PK\x03\x04",
-    "gzipped, though its name does not end in .gz": rb"\x1f\x8b",
     "a Git LFS pointer, not the data": rb"version https://git-lfs",
 }
 _LIBSVM_LINE = re.compile(rb"(?:[^\s:]+\s+)?(?:qid:\S+\s+)?\d+:[-+.\d][-+.\deE]*(?:\s+\d+:[-+.\deE]+)*\s*(?:#.*)?")
@@ -68,6 +69,8 @@ def _open(location: Location, options: ReadOptions, turn: int) -> FileInput | No
     for kind, suffixes in _OTHER_SUFFIXES.items():
         if location.suffix in suffixes.split():
             raise _refusal(location, kind)
+    with location.seekable() as file:
+        location = replace(location, compression=_COMPRESSIONS.get(file.read(3)))
     with location.stream() as stream:
         magic = stream.read(6)
     if not magic:
@@ -98,7 +101,7 @@ def _open_text(location: Location, options: ReadOptions, turn: int) -> FileInput
     for kind, pattern in _OTHER_CONTENT.items():
         if re.match(pattern, head):
             raise _refusal(location, kind)
-    if b"\0" in head[:1024]:
+    if head.count(b"\0", 0, 1024) > min(len(head), 1024) / 20:
         raise _refusal(location, "not text, or UTF-16 without a mark (see --encoding)")
     found = (line.strip() for line in head[: 2**20].splitlines())
     top = list(islice((line for line in found if line and not line.startswith(b"#")), 20))
