@@ -8,7 +8,7 @@ and is left out. Restoring builds only classes that opted in and runs none of th
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,7 @@ from scipy import sparse
 from tlstream.errors import InputError
 
 Class = TypeVar("Class", bound=type)
-Leaf = np.ndarray | pa.Table
+Leaf: TypeAlias = np.ndarray | pa.Table
 
 _CLASSES: dict[str, type] = {}
 _NAMES: dict[type, str] = {}
@@ -110,7 +110,8 @@ def restore(tree: Any, get: Callable[[Any], Leaf]) -> Any:
             case {"object": name, "number": number, "attributes": attributes}:
                 if name not in _CLASSES:
                     raise InputError(f"the snapshot holds a {name!r}, which this tlstream does not know; upgrade it")
-                built = objects[number] = object.__new__(_CLASSES[name])
+                built: Any = object.__new__(_CLASSES[name])
+                objects[number] = built
                 vars(built).update({key: walk(item) for key, item in attributes.items()})
                 return built
             case {"same_as": number}:
@@ -132,7 +133,8 @@ def restore(tree: Any, get: Callable[[Any], Leaf]) -> Any:
             case {"items": items, "dtype": dtype, "shape": shape}:
                 return np.fromiter(walk(items), dtype, len(items)).reshape(shape)
             case {"strings": leaf, "dtype": dtype, "shape": shape}:
-                return np.array(get(leaf)["values"].to_pylist(), dtype).reshape(shape)
+                table: pa.Table = get(leaf)
+                return np.array(table["values"].to_pylist(), dtype).reshape(shape)
             case {"csr": parts, "shape": shape, "matrix": matrix}:
                 return (sparse.csr_matrix if matrix else sparse.csr_array)(tuple(walk(parts)), shape=tuple(shape))
             case {"generator": state, "number": number}:

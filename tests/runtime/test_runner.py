@@ -74,6 +74,15 @@ def test_a_rerun_learns_new_files_and_appended_rows_once_and_refuses_a_changed_f
         run(source=source, target="days")
 
 
+def test_files_that_were_moved_or_renamed_are_not_learned_again(run, tmp_path):
+    run(source=write("source.csv", rings(300)), target=write("target.parquet", rings(50, seed=1)))
+    (tmp_path / "moved").mkdir()
+    (tmp_path / "target.parquet").rename("moved/renamed.parquet")
+    grown = write("moved/source.csv", pa.concat_tables([rings(300), rings(20, seed=2)]))
+    about = run(source=grown, target=["moved/renamed.parquet", write("moved/target.parquet", rings(7, seed=3))])
+    assert about["rows"] == {"source": 320, "target": 57, "labelled": 57, "rejected": 0}
+
+
 def test_late_labels_join_in_either_order_count_once_and_can_be_corrected(run):
     target = with_ids(rings(400, seed=1))
     job = {"source": write("source.csv", rings(300)), "id": "wine"}
@@ -150,6 +159,23 @@ def test_files_of_one_class_each_make_one_source(run):
     files = [write(f"{name}.csv", table.filter(pc.field("ring") == name)) for name in ("in", "out")]
     assert list(run(source=files, target=write("t.csv", rings(20, seed=1)))["model"]["sources"]) == ["source"]
     assert error() < 0.06
+
+
+def test_without_a_target_added_inputs_train_the_one_svm(run):
+    run(source=write("january.csv", rings(300)))
+    about = run(source=["january.csv", write("february.csv", rings(200, seed=1))])
+    assert [source["rows"] for source in about["model"]["sources"].values()] == [500]
+
+
+def test_with_no_source_and_no_label_a_round_of_ask_starts_the_model(run, cli):
+    target = with_ids(rings(500, seed=1))
+    job = {"target": write("t.csv", target.drop_columns("ring")), "id": "wine"}
+    assert run(**job)["rows"]["target"] == 500
+    code, _, err = cli("predict", "store", "t.csv")
+    assert code == 2 and "cannot predict yet" in err
+    asked = [line.partition(",")[0] for line in cli("ask", "store", "-n", 80)[1].splitlines()[1:]]
+    run(**job, labels=write("labels.csv", target.select(["wine", "ring"]).take(list(map(int, asked)))))
+    assert error() < 0.2
 
 
 def test_several_label_columns_are_regressed_on(run, cli):

@@ -32,7 +32,7 @@ def encode_queries(model: Any, table: pa.Table, ids: pa.Array | None) -> tuple[A
         own = values.identifiers(table["id"]) if "id" in table.column_names else None
     if own is not None and not own.null_count:
         return X, own, bad
-    ids = pa.array(np.arange(len(table))).cast(pa.string()) if ids is None else ids
+    ids = pa.array(list(map(str, range(len(table)))), pa.string()) if ids is None else ids
     return X, ids if own is None else pc.coalesce(own, ids), bad
 
 

@@ -75,7 +75,7 @@ class Checkpoint:
         return [self.parts[name] for name in sorted(self.parts) if name.startswith("shard-")]
 
     def commit(self, writer: Writer, model: Part, about: dict[str, Any], lag: dict[str, int]) -> int:
-        self.ledger.note_time(sum(lag.values()) if lag else None)
+        self.ledger.note_time(lag)
         self.parts |= {"model": model, "ledger": pack(self.ledger), "rejects": table_part(self.rejects)}
         status = {
             **self.ledger.status(lag),

@@ -1,12 +1,14 @@
 """A job's books: how far each input has been read, and what became of its records."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 
+from tlstream.errors import InputError
 from tlstream.runtime.reports import Feed, Receipt
 from tlstream.runtime.watch import MissingWatch
 from tlstream.sources.blocks import Span, join_spans
@@ -54,6 +56,7 @@ class Ledger:
 
     def enrol(self, feeds: list[Feed]) -> None:
         """Give each feed its account, and check that it can be read on from there."""
+        self._follow_moves(feeds)
         names = {key.partition(" ")[2]: account.name for key, account in self.accounts.items()}
         taken = set(names.values())
         for feed in feeds:
@@ -64,6 +67,30 @@ class Ledger:
             account.origin = feed.origin
             account.mark = feed.mark = feed.input.mark(account.mark, account.progress)
             feed.name, feed.source = account.name, account.source
+
+    def _follow_moves(self, feeds: list[Feed]) -> None:
+        """A new file that holds what a file no longer listed did is that file, moved or renamed, and not more rows."""
+        listed = {feed.key for feed in feeds}
+        gone = {
+            key: account
+            for key, account in self.accounts.items()
+            if key not in listed and account.role != "labels" and "hash" in account.mark
+        }
+        by_name = {(account.role, account.name): key for key, account in gone.items()}
+        by_content = defaultdict(list)
+        for key, account in gone.items():
+            by_content[account.role, account.mark["hash"]].append(key)
+        for feed in feeds:
+            if not gone or feed.live or feed.key in self.accounts:
+                continue
+            alike = by_content[feed.role, feed.input.mark(None, {})["hash"]]
+            for key in filter(gone.__contains__, [*alike, by_name.get((feed.role, feed.input.label), "")]):
+                progress = {feed.input.name: spans for spans in gone[key].progress.values()}
+                with suppress(InputError):
+                    feed.input.mark(gone[key].mark, progress)
+                    gone.pop(key).progress = progress
+                    self.accounts[feed.key] = self.accounts.pop(key)
+                    break
 
     def enter(self, receipt: Receipt) -> pa.Table:
         """Book a block, and return its rows for the rejects table."""
@@ -84,8 +111,8 @@ class Ledger:
         counts = {role: sum(a.rows for a in accounts if a.role == role) for role in ("source", "target")}
         return counts | {"labelled": self.labelled, "rejected": sum(account.rejected for account in accounts)}
 
-    def note_time(self, lag: int | None) -> None:
-        rows = self.rows()
+    def note_time(self, lags: dict[str, int]) -> None:
+        rows, lag = self.rows(), sum(lags.values()) if lags else None
         point = {"at": time.time(), "rows": rows["source"] + rows["target"], "rejected": rows["rejected"], "lag": lag}
         # The newest point moves until it is a fair step from the one before, so the points stay evenly spread.
         if len(self.timeline) > 2:

@@ -55,6 +55,7 @@ class Session:
         self.lag: dict[str, int] = {}
 
     def run(self) -> None:
+        self.ledger.note_time(self.lag)
         for phase in phases(self.feeds, self.live):
             if not self.stop.is_set():
                 self._read(phase)
@@ -62,7 +63,9 @@ class Session:
                     self.guard.finish()
                 self._merge(wait=True)
         self._commit()
-        self.writer.prune()
+        # Until this writer has committed, the last commit of the one before may still land, and needs its files.
+        if self.version:
+            self.writer.prune()
 
     def _read(self, phase: Phase) -> None:
         def orders(lane: int) -> tuple[Any, ...]:
@@ -114,6 +117,8 @@ class Session:
         for news in self.news.values():
             lag.update(news.lag)
         self.heart.lag = self.lag = self.lag | lag
+        if report.receipts:
+            self.ledger.note_time(self.lag)
         trouble = next((news.trouble for news in self.news.values() if news.trouble), None)
         if trouble != self.heart.trouble:
             log.warning("%s", f"waiting: {trouble}" if trouble else "the input is back; carrying on")
@@ -121,7 +126,7 @@ class Session:
 
     def _teach(self, arrival: Arrival) -> None:
         lessons, sample, count = self.state.join.add(arrival), None, len(arrival.rows or ())
-        if count:
+        if arrival.rows:
             # Keys are hashes, so the rows with the smallest are a uniform sample, and the same in every run.
             chosen = np.argpartition(arrival.rows["key"].to_numpy(), min(count, OBSERVED_ROWS) - 1)[:OBSERVED_ROWS]
             sample = features(arrival.rows.take(np.sort(chosen)), self.state.join.width)

@@ -57,10 +57,12 @@ class Triage:
         self._refuse_without_domain(self.good.copy())
         if self.feed.source is not None:
             masks = {self.feed.source: self.good}
+        elif self.good.any():
+            domains = pc.dictionary_encode(pc.utf8_lower(encoded.domains).fill_null(""))
+            codes = domains.indices.to_numpy()
+            masks = {name: self.good & (codes == code) for code, name in enumerate(domains.dictionary.to_pylist())}
         else:
-            domains = pc.dictionary_encode(pc.utf8_lower(encoded.domains).fill_null("")) if self.good.any() else None
-            names = domains.dictionary.to_pylist() if domains else []
-            masks = {name: self.good & (domains.indices.to_numpy() == code) for code, name in enumerate(names)}
+            masks = {}
         return {name: (self._rows(mask), encoded.y[mask]) for name, mask in masks.items() if mask.any()}
 
     def target(self) -> Arrival:

@@ -1,4 +1,4 @@
-"""Before anything starts: open and check the inputs, settle the encoding, and name the sources."""
+"""Before anything starts: open, sample and check the inputs, and settle the encoding."""
 
 import logging
 import time
@@ -7,13 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tlstream.errors import InputError
 from tlstream.runtime.checkpoint import Checkpoint
 from tlstream.runtime.feeds import open_feeds
-from tlstream.runtime.ledger import unused
-from tlstream.runtime.reports import Feed, Rows, stacked
+from tlstream.runtime.naming import Samples, check_target_alone, join_known_sources, name_sources
+from tlstream.runtime.reports import Feed, Rows
 from tlstream.runtime.settings import Job
 from tlstream.runtime.sides import label_columns, side_of
 from tlstream.tables.names import no_column, resolve
@@ -23,10 +22,6 @@ log = logging.getLogger("tlstream")
 
 SAMPLE_ROWS, SAMPLE_CELLS, SAMPLE_INPUTS = 20_000, 10_000_000, 100
 LEAST_LIVE_ROWS = 200
-MOST_SOURCES = 8
-POOLED = "source"
-
-Samples = list[tuple[Feed, pa.Table]]
 
 
 @dataclass
@@ -39,7 +34,6 @@ class WarmUp:
 def warm_up(state: Checkpoint) -> WarmUp:
     job, ledger = state.job, state.ledger
     feeds = open_feeds(job)
-    met = set(ledger.accounts)
     ledger.enrol(feeds)
     for feed in feeds:
         if job.domain and feed.role != "labels" and (names := feed.columns) and not resolve(job.domain, names):
@@ -49,19 +43,16 @@ def warm_up(state: Checkpoint) -> WarmUp:
         samples = _first_samples(job, feeds, state)
         state.begin(_settle_schema(job, samples))
     else:
-        # A file that has joined a known folder joins that folder's source.
-        known = {feed.origin: feed.source for feed in sources if feed.key in met}
-        for feed in sources:
-            feed.source = feed.source or known.get(feed.origin) or (POOLED if ledger.pooled else None)
-        samples = _sample(job, [] if job.domain and known else [feed for feed in sources if feed.source is None])
+        samples = _sample(job, join_known_sources(job, ledger, sources))
     for feed in feeds:
         _check_columns(state.schema, feed)
-    new = _name_sources(state, sources, [(feed, table) for feed, table in samples if feed.role == "source"])
+    new = name_sources(state, sources, [(feed, table) for feed, table in samples if feed.role == "source"])
     for feed in sources:
         ledger.accounts[feed.key].source = feed.source
     if state.latest is None and not sources and not any(feed.live for feed in feeds):
-        _check_target_alone(state.schema, samples)
+        check_target_alone(state.schema, samples)
     if state.latest is None:
+        _check_ids(state.schema, [table for feed, table in samples if feed.role == "target"])
         _announce(state.schema)
     return WarmUp(feeds, new)
 
@@ -140,61 +131,12 @@ def _check_columns(schema: Schema, feed: Feed) -> None:
         raise no_column(schema.roles.id, names, feed.name, "--id")
 
 
-def _name_sources(state: Checkpoint, sources: list[Feed], samples: Samples) -> dict[str, Rows]:
-    """Each URI, or each value of the domain column, is a source. Pieces that cannot stand alone make one."""
-    schema, ledger = state.schema, state.ledger
-    pieces: dict[str, list[Rows]] = defaultdict(list)
-    for feed, table in samples:
-        encoded = schema.encode(table)
-        good = encoded.labelled.copy()
-        good[list(encoded.bad)] = False
-        names = np.full(len(good), feed.origin, object)
-        if encoded.domains is not None:
-            names = pc.utf8_lower(encoded.domains).fill_null("").to_numpy(zero_copy_only=False)
-            good &= names != ""
-        if len(good) and not good.any():
-            why = next(iter(encoded.bad.values()), "it has no label")
-            raise InputError(f"no sampled row of the source {feed.name} can be used; for the first, {why}")
-        for name in np.unique(names[good]):
-            rows = good & (names == name)
-            pieces[name].append((encoded.X[rows], encoded.y[rows]))
-    found = {name: stacked(rows) for name, rows in pieces.items()}
-    if not found:
-        return {}
-    if state.latest is None:
-        no_target = not any(account.role == "target" for account in ledger.accounts.values())
-        apart = len(found) <= MOST_SOURCES and not any(_lacks_classes(schema, y) for _, y in found.values())
-        ledger.pooled = not apart or (no_target and len(found) > 1)
-    if ledger.pooled:
-        found = {POOLED: stacked(list(found.values()))}
-    for name, (_, y) in found.items():
-        _require_classes(schema, name, y)
-    if state.job.domain and not ledger.pooled:
-        return found
-    taken = {account.source or "" for account in ledger.accounts.values()}
-    titles = {name: unused(name, taken) for name in found}
-    for feed in sources:
-        feed.source = feed.source or (POOLED if ledger.pooled else titles.get(feed.origin))
-    return {titles[name]: rows for name, rows in found.items()}
-
-
-def _check_target_alone(schema: Schema, samples: Samples) -> None:
-    """With no source, having no label yet is the start of a round of `ask`, but one class throughout is a mistake."""
-    encoded = [schema.encode(table) for _, table in samples]
-    if all(rows.labelled.all() for rows in encoded):
-        _require_classes(schema, "the target", np.concatenate([rows.y for rows in encoded]))
-
-
-def _lacks_classes(schema: Schema, y: np.ndarray) -> bool:
-    return schema.task == "classify" and len(np.unique(y)) < 2
-
-
-def _require_classes(schema: Schema, name: str, y: np.ndarray) -> None:
-    if _lacks_classes(schema, y):
-        raise InputError(
-            f"{name} has one class only: {schema.labels[0]!r} is {schema.label_text(y[0])} in all {len(y):,} rows "
-            "drawn from across it; check --label"
-        )
+def _check_ids(schema: Schema, target: list[pa.Table]) -> None:
+    """Rows that share an id share one label, so a column that is no id would throw most labels away."""
+    encoded = [schema.encode(table) for table in target if schema.roles.id]
+    ids = [rows.ids.filter(~rows.featureless).drop_null() for rows in encoded if rows.ids is not None]
+    if (total := sum(map(len, ids))) > 5 * (distinct := len(pa.chunked_array(ids).unique()) if ids else 0):
+        raise InputError(f"{schema.id_name!r} has {distinct:,} values in {total:,} target rows, so it is no id (--id)")
 
 
 def _announce(schema: Schema) -> None:

@@ -72,7 +72,8 @@ class Block:
 class Reader(Protocol):
     """One worker's share of an input."""
 
-    finished: bool
+    @property
+    def finished(self) -> bool: ...
 
     def poll(self, timeout: float) -> list[Block]:
         """A bounded number of next blocks, or none if nothing came within `timeout` seconds."""
