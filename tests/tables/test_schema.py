@@ -1,9 +1,12 @@
 import datetime as dt
+import decimal
+import pickle
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -189,6 +192,11 @@ def test_nested_objects_and_embeddings_are_features():
     assert schema.encode(to_arrow([rows[0], {"e": [1, 2]}])).bad == {1: "'e' is not a list of 3 finite numbers"}
 
 
+def test_an_ignored_column_with_a_dotted_name_is_not_taken_for_a_nested_object():
+    first = table(age=[None, 3, 9] * 20, **{"age.group": ["a", "b"] * 30})
+    assert not schema_of(first, ignore=("age.group",)).encode(first).bad
+
+
 def test_a_key_in_two_cases_is_one_column():
     rows = [{"Age" if n % 2 else "age": n % 9, "label": n % 2} for n in range(N)]
     assert schema_of(to_arrow(rows)).transform(rows).ravel().tolist() == [n % 9 for n in range(N)]
@@ -307,3 +315,40 @@ def test_any_sample_gives_a_schema_that_survives_a_snapshot_or_a_clear_error(row
     before, after = schema.encode(sample), restored(schema).encode(sample)
     assert before.X.shape == (len(sample), len(schema.feature_names)) and np.isfinite(before.X).all()
     assert (before.X.tolist(), before.y.tolist(), before.bad) == (after.X.tolist(), after.y.tolist(), after.bad)
+
+
+ODD_COLUMNS = [
+    pa.array([b"\xff", None]),
+    pa.array([b"1" * 16, None], pa.uuid()),
+    pa.array([1.5, None], pa.float16()),
+    pa.array([2**64 - 1, None], pa.uint64()),
+    pa.array([decimal.Decimal("1.5"), None]),
+    pa.array([2**62, None], pa.timestamp("s")),
+    pa.array([1, None], pa.timestamp("s", "No/Where")),
+    pa.array([1, None], pa.time32("s")),
+    pa.array([1, None], pa.duration("ms")),
+    pa.array([(1, 2, 3), None], pa.month_day_nano_interval()),
+    pa.array([[2**62, 1], None], pa.list_(pa.timestamp("s"))),
+    pa.array([[1, None], None], pa.list_(pa.int8(), 2)),
+    pa.array([[1, 2], None], pa.list_view(pa.int8())),
+    pa.array([[[1], [2]], None]),
+    pa.array([[{"a": b"\xff"}], None]),
+    pa.array([[("k", 1)], None], pa.map_(pa.string(), pa.int8())),
+    pa.array(["a", None], pa.string_view()),
+    pa.array(["a", None], pa.dictionary(pa.int8(), pa.large_string())),
+    pc.run_end_encode(pa.array([1.5, None])),
+]
+
+
+@pytest.mark.parametrize("column", ODD_COLUMNS, ids=lambda column: str(column.type))
+def test_no_arrow_type_breaks_inference_or_encoding(column):
+    for name in NAMES:
+        encoded = RICH.encode(pa.table({name: column}))
+        assert np.isfinite(encoded.X).all() and 1 not in encoded.bad
+    schema = schema_of(sample := table(odd=pa.concat_arrays([column] * 30)))
+    assert np.isfinite(schema.encode(sample).X).all()
+
+
+def test_a_schema_that_has_encoded_can_be_sent_to_a_worker():
+    X = RICH.transform(rich())
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(RICH)).transform(rich()), X)

@@ -78,8 +78,13 @@ def weekday_and_hour(column: values.Column, order: str | None = None) -> np.ndar
 
 def _from_typed(array: pa.Array) -> np.ndarray:
     zeros = np.where(values.mask(array.is_valid()), 0.0, np.nan)
-    weekday = zeros if pa.types.is_time(array.type) else values.floats(pc.day_of_week(array))
-    return np.column_stack([weekday, zeros if pa.types.is_date(array.type) else values.floats(pc.hour(array))])
+    try:
+        weekday = zeros if pa.types.is_time(array.type) else values.floats(pc.day_of_week(array))
+        hour = zeros if pa.types.is_date(array.type) else values.floats(pc.hour(array))
+    except pa.ArrowInvalid:  # A time zone that does not exist.
+        weekday = hour = zeros + np.inf
+    # Arrow's calendar overflows some million years from now.
+    return np.where(((hour < 0) | (hour > 23))[:, None], np.inf, np.column_stack([weekday, hour]))
 
 
 def _from_count(counts: np.ndarray) -> np.ndarray:

@@ -110,7 +110,7 @@ class Features:
         bad = np.abs(block) > MAX_MAGNITUDE
         tally.featureless &= gaps.all(axis=1)
         tally.missing.update(zip(numbers.names, gaps.sum(axis=0).tolist(), strict=True))
-        for place in np.flatnonzero(bad.any(axis=0)):
+        for place in np.flatnonzero(bad.any(axis=0)).tolist():
             tally.refuse(bad[:, place], numbers.names[place], numbers.fault)
         return np.where(gaps | bad, numbers.means, block), gaps
 

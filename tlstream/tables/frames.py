@@ -52,6 +52,6 @@ def _from_pandas(series: Any) -> pa.Array:
 
 def flattened(table: pa.Table) -> pa.Table:
     """`table` with nested objects spread into columns with dotted names."""
-    while any(map(pa.types.is_struct, table.schema.types)):
+    while pa.StructType in map(type, table.schema.types):
         table = table.flatten()
     return table

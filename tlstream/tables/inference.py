@@ -154,14 +154,14 @@ def _category(name: str, strings: pa.Array, chosen: bool) -> Verdict:
 def _date(name: str, parts: list[pa.Array], chosen: bool) -> Verdict:
     written = [values.present(part) for part in parts if values.is_text(part.type)]
     allowed = [orders for part in written if (orders := dates.possible_orders(part))]
-    orders = set.intersection(*allowed) if allowed else {None}
-    if len(orders) != 1:
+    orders = set.intersection(*allowed) if allowed else set()
+    if allowed and len(orders) != 1:
         example = next(part for part in written if dates.possible_orders(part)).drop_null()[0].as_py()
         raise InputError(
             f"the column {name!r} holds dates such as {example[:40]!r}, which may have the day or the month first; "
             "give --date-order dmy or mdy, write them as 2024-01-31, or --ignore the column"
         )
-    order = orders.pop()
+    order = min(orders, default=None)
     moments = np.vstack([dates.weekday_and_hour(part, order) for part in parts])
     weekdays, hours = (len(np.unique(part[np.isfinite(part)])) > 1 for part in moments.T)
     if not (weekdays or hours or chosen):

@@ -124,7 +124,9 @@ class Classes:
         bad = np.array([value is ValueError for value in found])
         usable = np.array([value is not None for value in found]) & ~bad
         filler = "" if self.kind == "text" else 0
-        y = np.array([value if ok else filler for value, ok in zip(found, usable, strict=True)], _DTYPES[self.kind])
+        y: np.ndarray = np.array(
+            [value if ok else filler for value, ok in zip(found, usable, strict=True)], _DTYPES[self.kind]
+        )
         return y[codes], usable[codes], bad[codes]
 
     def spell(self, value: Any) -> str:

@@ -1,4 +1,4 @@
-"""Match a table's columns to the names that a schema wants. The work is done once for each shape of table."""
+"""Match a table's columns to the names that a schema wants. The work is done once for each list of names."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,9 @@ import pyarrow.compute as pc
 
 from tlstream.tables import values
 from tlstream.tables.names import Finder, key, positional
+
+_INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+_PLAIN_NUMBERS = {pa.type_for_alias(name).id for name in ("float32", "float64", *_INTEGERS)}
 
 
 def restored_names(names: Sequence[str], layout: list[str] | None, labels: Sequence[str]) -> list[str]:
@@ -17,31 +20,29 @@ def restored_names(names: Sequence[str], layout: list[str] | None, labels: Seque
 
 
 class Match:
-    """Where each wanted column is in tables of one Arrow schema."""
+    """Where each wanted column is in tables with the same column names."""
 
-    def __init__(self, schema: pa.Schema, names: list[str], wanted: list[str], features: int, numbers: int) -> None:
-        """`names` are the table's. The `wanted` begin with `features` features, of which `numbers` are numeric."""
+    def __init__(self, names: list[str], wanted: list[str], features: int, unused: set[str]) -> None:
+        """`names` are the table's. The `wanted` begin with `features` features. `unused` are known columns too."""
         finder = Finder(names, taken=wanted)
-        self.schema = schema
         self.features = features
         self.places = [finder.spellings(name) for name in wanted]
         self.simple = all(len(places) == 1 for places in self.places[:features])
         self.selection = [places[0] for places in self.places[:features] if places]
-        types = schema.types
-        self.unparsed = [
-            number
-            for number, places in enumerate(self.places[:numbers])
-            if len(places) != 1 or not _is_plain_number(types[places[0]])
-        ]
         # An object where a value belongs has been spread into dotted names, and must not pass for a gap.
         owners = {key(name): name for name in wanted}
-        spare = set(range(len(names))).difference(*self.places)
+        spare = {place for place, name in enumerate(names) if key(name) not in unused}.difference(*self.places)
         self.intruders = [
             (place, owners[key(names[place][:dot])])
             for place in sorted(spare)
             for dot, letter in enumerate(names[place][:200])
             if letter == "." and key(names[place][:dot]) in owners and not names[place][dot + 1 :].isdigit()
         ]
+
+    def unparsed(self, schema: pa.Schema, numbers: int) -> list[int]:
+        """Which of the first `numbers` wanted columns are not of a plain numeric type."""
+        plain = [kind.id in _PLAIN_NUMBERS for kind in schema.types]
+        return [number for number, at in enumerate(self.places[:numbers]) if len(at) != 1 or not plain[at[0]]]
 
     def column(self, table: pa.Table, number: int) -> values.Column | None:
         """Wanted column `number`. JSON records may spell one key in several ways, each of which is a column."""
@@ -56,7 +57,3 @@ class Match:
         columns = [self.column(table, number) for number in range(self.features)]
         columns = [pa.nulls(len(table)) if column is None else column for column in columns]
         return pa.Table.from_arrays(columns, [""] * self.features)
-
-
-def _is_plain_number(kind: pa.DataType) -> bool:
-    return values.is_number(kind) and not pa.types.is_float16(kind)

@@ -90,9 +90,8 @@ def _delimited(tables: Iterable[pa.Table], delimiter: str) -> Iterator[bytes]:
 def _cells(array: pa.Array) -> pa.Array:
     cells = values.text(array)
     if pa.types.is_floating(array.type):
-        return pc.if_else(
-            pc.equal(pc.floor(array), array), pc.replace_substring_regex(cells, r"(^-?\d+$)", r"\1.0"), cells
-        )
+        whole = pc.ascii_is_decimal(pc.ascii_ltrim(cells, "-"))
+        return pc.if_else(whole, pc.binary_join_element_wise(cells, ".0", ""), cells)
     if pa.types.is_integer(array.type):
         return cells
     guarded = pc.replace_substring_regex(cells, f"^({_FORMULA})", r"'\1", max_replacements=1)

@@ -4,7 +4,6 @@ A bad record costs only itself. A key whose values differ in type becomes a colu
 judges value by value.
 """
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,6 +18,7 @@ import orjson
 import pyarrow as pa
 
 from tlstream.tables.limits import MAX_COLUMNS, MAX_JSON_DEPTH, MAX_RECORD_BYTES
+from tlstream.tables.values import as_text
 
 Parsed = tuple[pa.Table, np.ndarray, list[tuple[int, str]]]
 
@@ -212,12 +212,4 @@ def typed_column(items: list[Any], kinds: set[type] | None = None) -> pa.Array:
             return pa.array(items)
     except (pa.ArrowException, OverflowError):
         pass
-    return pa.array([_as_text(item) for item in items], pa.string())
-
-
-def _as_text(item: Any) -> str | None:
-    if item is None or isinstance(item, str):
-        return item
-    if isinstance(item, bool | list | dict | np.ndarray):
-        return json.dumps(item.tolist() if isinstance(item, np.ndarray) else item, default=str, separators=(",", ":"))
-    return str(item)
+    return pa.array([as_text(item) for item in items], pa.string())

@@ -1,8 +1,8 @@
 """One encoding of the user's table: settled from a sample, kept in the snapshot, and the same everywhere."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -96,8 +96,8 @@ class Schema:
 
     def encode(self, table: pa.Table, labels: bool = True) -> Encoded:
         """Encode every row, and note the bad ones. An absent column is missing in each row."""
-        table, match = self._matched(table)
-        X, tally = self.features.encode(match.feature_table(table), match.unparsed)
+        table, match, unparsed = self._matched(table)
+        X, tally = self.features.encode(match.feature_table(table), unparsed)
         for place, name in match.intruders:
             if name in self.columns or (labels and name in self.labels):
                 number = self._wanted.index(name)
@@ -113,7 +113,7 @@ class Schema:
     def transform(self, table_like: Any) -> Matrix:
         """The features of a table in which every row must be good. In a list of dicts, an absent key is a gap."""
         table = flattened(to_arrow(table_like))
-        if not isinstance(table_like, list) and not self._matched(table)[1].simple:
+        if not isinstance(table_like, list) and not self._match(tuple(table.schema.names)).simple:
             self.require(table.column_names, "the table")
         encoded = self.encode(table, labels=False)
         if encoded.bad:
@@ -138,20 +138,19 @@ class Schema:
         return [*self.features.inputs, self.id_name, self.roles.domain or "\0", *self.labels]
 
     @cached_property
-    def _matches(self) -> list[Match]:
-        return []
+    def _match(self) -> Callable[[tuple[str, ...]], Match]:
+        layout, labels, wanted, features = self.layout, self.labels, self._wanted, len(self.features.inputs)
+        unused = set(map(key, (*self.left_out, *self.roles.ignore)))
+        return lru_cache(32)(lambda names: Match(restored_names(names, layout, labels), wanted, features, unused))
 
-    def _matched(self, table: pa.Table) -> tuple[pa.Table, Match]:
+    def _matched(self, table: pa.Table) -> tuple[pa.Table, Match, list[int]]:
+        table = flattened(table)
         schema = table.schema
-        for match in self._matches:
-            if match.schema.equals(schema):
-                return table, match
-        if (flat := flattened(table)) is not table:
-            return self._matched(flat)
-        names = restored_names(table.column_names, self.layout, self.labels)
-        match = Match(schema, names, self._wanted, len(self.features.inputs), len(self.features.numbers.names))
-        self._matches[:] = [match, *self._matches[:15]]
-        return table, match
+        match = self._match(tuple(schema.names))
+        return table, match, match.unparsed(schema, len(self.features.numbers.names))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_match"}
 
     def _outcomes(self, columns: list[Any], rows: int, tally: Tally) -> tuple[np.ndarray, np.ndarray]:
         if all(column is None for column in columns):
@@ -166,7 +165,7 @@ class Schema:
         y, has = (np.column_stack(part) for part in zip(*found, strict=True))
         for name, column in zip(self.labels, has.T, strict=True):
             tally.refuse(has.any(axis=1) & ~column, name, "is empty, though another label column is filled")
-        return y, has.all(axis=1)
+        return y, np.asarray(has.all(axis=1))
 
     @cached_property
     def _label_dtype(self) -> np.dtype:

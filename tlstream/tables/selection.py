@@ -50,13 +50,13 @@ class Sample:
 
     def layout(self) -> list[str] | None:
         """The columns of the widest input, if no input has a header."""
-        widest = max((table.column_names for table in self.tables), key=len, default=[])
+        widest: list[str] = max((table.column_names for table in self.tables), key=len, default=[])
         return widest if widest and self.names == positional(len(widest)) else None
 
     def parts(self, name: str, rows: Sequence[np.ndarray] | None = None) -> list[pa.Array]:
         """A column's values in each sample, all null where a sample lacks it; only `rows`, if these are given."""
-        parts = [columns.get(name) for columns in self.columns]
-        parts = [pa.nulls(len(table)) if part is None else part for table, part in zip(self.tables, parts, strict=True)]
+        pairs = zip(self.tables, self.columns, strict=True)
+        parts = [columns[name] if name in columns else pa.nulls(len(table)) for table, columns in pairs]
         if rows is None:
             return parts
         return [part if keep.all() else part.filter(keep) for part, keep in zip(parts, rows, strict=True)]

@@ -1,10 +1,12 @@
 """Read an Arrow column of any type as numbers or as text. A value means the same whatever format carried it."""
 
+import json
 import re
 import unicodedata
+from contextlib import suppress
+from typing import Any, TypeAlias
 
 import numpy as np
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -26,7 +28,7 @@ _WHOLE = re.compile(r"([-+]?[0-9]+)(?:\.0+)?")
 UNTYPED = {b"tlstream.untyped": b""}
 """Metadata for a column that is text only because its format has no types."""
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -76,13 +78,21 @@ def text(column: Column) -> pa.Array:
         whole = (np.abs(values) < 2.0**63) & (values == np.rint(values))
         digits = pa.array(np.where(whole, values, 0).astype(np.int64), mask=np.isnan(values)).cast(pa.string())
         return digits if whole.all() else pc.if_else(whole | np.isnan(values), digits, array.cast(pa.string()))
-    if pa.types.is_nested(array.type):
-        items = [None if item is None else orjson.dumps(item, default=str) for item in array.to_pylist()]
-        return pa.array(items, pa.string())
-    try:
+    with suppress(pa.ArrowException):
         return array.cast(pa.string())
-    except pa.ArrowInvalid:  # Bytes that are not text, such as a UUID.
-        return pa.array([None if item is None else item.hex() for item in array.to_pylist()], pa.string())
+    try:
+        items = [item.hex() if isinstance(item, bytes) else as_text(item) for item in array.to_pylist()]
+    except (ValueError, OverflowError):  # Times that Python cannot hold.
+        items = ["(unreadable)" if valid else None for valid in mask(array.is_valid())]
+    return pa.array(items, pa.string())
+
+
+def as_text(item: Any) -> str | None:
+    if item is None or isinstance(item, str):
+        return item
+    if isinstance(item, bool | list | dict | np.ndarray):
+        return json.dumps(item.tolist() if isinstance(item, np.ndarray) else item, default=str, separators=(",", ":"))
+    return str(item)
 
 
 def present(strings: pa.Array) -> pa.Array:

@@ -218,3 +218,17 @@ def test_a_file_that_cannot_be_read_is_refused_by_name(tmp_path, name, content, 
 def test_a_path_that_holds_nothing_is_named(tmp_path, uri, message):
     with pytest.raises(InputError, match=message):
         open_files(str(tmp_path / uri))
+
+
+def test_files_on_s3_are_found_and_read_like_local_ones(bucket, s3_server, tmp_path, blocks):
+    table = pa.table({"a": [0.5, 1.5], "b": [1, 2]})
+    for name in ("rows.parquet", "rows.arrow", "rows.csv.gz"):
+        write(table, tmp_path / name)
+        with s3_server.files().open_output_stream(f"{bucket}/all/site=x/{name}", compression=None) as stream:
+            stream.write((tmp_path / name).read_bytes())
+    for uri, count in (("all", 3), ("all/**/*.gz", 1), ("all/*/rows.[ap]*", 2), ("all/site=x/rows.parquet", 1)):
+        found = open_files(f"s3://{bucket}/{uri}")
+        assert [blocks(file)[0].table.select(["a", "b"]).cast(table.schema) for file in found] == [table] * count
+    assert open_files(f"s3://{bucket}/all")[0].sample(1)["site"].to_pylist() == ["x"]
+    with pytest.raises(InputError, match="no data file"):
+        open_files(f"s3://{bucket}/absent")

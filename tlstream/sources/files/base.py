@@ -17,6 +17,9 @@ from tlstream.tables.limits import MAX_COLUMNS
 
 Mark = dict[str, Any]
 
+_SAMPLED_BLOCKS = 8
+"""Bounds a sample's memory, since wide rows make short blocks."""
+
 _REHASHED_BYTES = 2**28
 """A larger file is trusted if its size and time of writing are as they were."""
 
@@ -56,7 +59,7 @@ class FileInput(ABC):
 
     def sample(self, rows: int) -> pa.Table:
         with self.location.reading():
-            table = self._completed(self._sample(max(rows, 1)))
+            table = self._completed(self._sample(max(1, min(rows, _SAMPLED_BLOCKS * self.block_rows))))
         untyped = {key for key, _ in self.location.partitions} if self.typed else set(table.column_names)
         fields = [field.with_metadata(values.UNTYPED) if field.name in untyped else field for field in table.schema]
         return pa.Table.from_arrays(table.columns, schema=pa.schema(fields)) if untyped else table

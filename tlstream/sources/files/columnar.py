@@ -72,7 +72,8 @@ class ColumnarFile(FileInput):
                 if share.owns(block):
                     yield from share.unread(first + start + 1, first + stop + 1)
 
-        span, parts = (0, 0), []
+        span = (0, 0)
+        parts: list[pa.RecordBatch] = []
         for first, batch in self._batches(lambda first, count: any(mine(first, count))):
             for low, high in mine(first, len(batch)):
                 if parts and low != span[1]:

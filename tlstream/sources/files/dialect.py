@@ -171,7 +171,8 @@ def _is_header(first: list[str], columns: list[list[str]], where: str) -> bool:
         return True
     # Columns may be named by number: 0, 1, 2 as pandas does, years, or wavelengths.
     steps = np.diff(values.numbers(pa.array(figures, pa.string())).clip(-1e300, 1e300))
-    if len(steps) > 1 and np.all(steps == 1) and (above_numbers or len(steps) > 3 or figures[0] == "0"):
+    unlike_rows = len(steps) > 4 or not any(cell in column for cell, column in zip(first, columns, strict=False))
+    if len(steps) > 1 and np.all(steps == 1) and figures[0] in ("0", "1") and unlike_rows and len(columns[0]) > 9:
         return True
     if above_numbers and np.all(steps > 0):
         return True
@@ -194,7 +195,7 @@ def _names(header: list[str], width: int, columns: list[list[str]]) -> list[str]
 
 def _decimal(columns: dict[str, list[str]], delimiter: str, where: str) -> str | None:
     votes: Counter[str] = Counter()
-    doubts = {}
+    doubts: dict[str, tuple[str, str]] = {}
     for name, column in columns.items():
         marks = set()
         for cell in column:
