@@ -7,6 +7,7 @@ import hmac
 import ipaddress
 import os
 import re
+from functools import lru_cache
 from pathlib import Path
 
 from starlette.datastructures import Headers
@@ -62,7 +63,7 @@ class Guard:
     def _refuse(self, headers: Headers) -> ASGIApp | None:
         if self.digest is None:
             # A web page can point its own name at 127.0.0.1 and then read what this server answers.
-            if is_loopback(re.sub(r":\d*$", "", headers.get("host", "")).strip("[]")):
+            if _names_loopback(headers.get("host", "")):
                 return None
             return refusal(
                 403, f"the Host header must name this machine, as localhost does, unless {TOKEN_VARIABLE} is set"
@@ -73,6 +74,11 @@ class Guard:
         refused.headers.append("WWW-Authenticate", 'Basic realm="tlstream: any user, and the token as the password"')
         refused.headers.append("WWW-Authenticate", 'Bearer realm="tlstream"')
         return refused
+
+
+@lru_cache(16)
+def _names_loopback(host_header: str) -> bool:
+    return is_loopback(re.sub(r":\d*$", "", host_header).strip("[]"))
 
 
 def _offered(authorization: str) -> bytes:

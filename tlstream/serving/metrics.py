@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
@@ -63,7 +64,8 @@ class Timed:
     """Middleware that counts and times requests by the name of their route, so that paths cannot add series."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
-        self.app, self.metrics = app, metrics
+        self.app = app
+        self.requests, self.seconds = cache(metrics.requests.labels), cache(metrics.seconds.labels)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, code = time.perf_counter(), 500
@@ -77,8 +79,8 @@ class Timed:
             await self.app(scope, receive, note)
         finally:
             route = getattr(scope.get("endpoint"), "__name__", "none")
-            self.metrics.requests.labels(route, code).inc()
-            self.metrics.seconds.labels(route).observe(time.perf_counter() - started)
+            self.requests(route, code).inc()
+            self.seconds(route).observe(time.perf_counter() - started)
 
 
 def reject_ratio(timeline: Sequence[Data]) -> float | None:
