@@ -103,6 +103,11 @@ def test_bad_input_is_refused(shape, X, y, message):
         MatMHKS(shape=shape).fit(X, y)
 
 
+def test_a_fit_that_overflows_is_refused():
+    with pytest.raises(InputError, match="overflow"):
+        CBCMatMHKS(between=1e300).fit(1e14 * np.eye(2), [0, 1])
+
+
 def test_transposed_matrices_are_refused():
     A, y = matrices(10, (2, 3))
     with pytest.raises(InputError, match=r"\(3, 2\)"):

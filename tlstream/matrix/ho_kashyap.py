@@ -45,7 +45,7 @@ def fit_pair(
     A: np.ndarray, phi: np.ndarray, s: np.ndarray, D: np.ndarray, ridge: float, between: float, tol: float, rounds: int
 ) -> Fitted:
     """Fit matrices `A` with labels `phi` = ±1 and weights `s`. `D` holds the `contrasts`, if any."""
-    gamma = (D**2).sum(axis=1).max(initial=0.0)
+    gamma = float((D**2).sum(axis=1).max(initial=0.0))
     D, mean = D.reshape(-1, *A.shape[1:]), np.tensordot(s / s.sum(), A, 1)[None]
     # Centring takes the free v₀ out of the solve for v. The mean rides along at weight 0, to recover it.
     by_row = _stripped(np.concatenate([A - mean, D, mean]).transpose(1, 0, 2))

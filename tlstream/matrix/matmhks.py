@@ -72,7 +72,9 @@ class MatMHKS(ClassifierMixin, BaseEstimator):
             D = contrasts(centres[second], centres[first]) if between else np.empty((0, A[0].size))
             fitted.append(fit_pair(A, phi, s, D, self.ridge, between, self.tol, self.max_iter))
             if not math.isfinite(fitted[-1].objective):
-                raise InputError(f"values as large as {np.abs(A).max():.3g} overflow the fit; rescale X")
+                raise InputError(
+                    f"values as large as {np.abs(A).max():.3g} overflow the fit; rescale X, or lower between"
+                )
         u, v, v0, _, objective, rounds = zip(*fitted, strict=True)
         self.left_, self.right_, self.intercept_ = np.array(u), np.array(v), np.array(v0)
         self.classes_, self.objective_, self.n_iter_ = classes, np.array(objective), np.array(rounds)

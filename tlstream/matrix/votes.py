@@ -11,6 +11,8 @@ MOST_CLASSES = 500  # pairs grow with the square of this
 
 
 def check_classes(classes: np.ndarray, more_may_come: bool = False) -> np.ndarray:
+    if not len(classes):
+        raise InputError("every sample_weight is zero; give some row a weight")
     if len(classes) > MOST_CLASSES:
         raise InputError(f"y holds {len(classes)} classes, and the limit is {MOST_CLASSES}; group them")
     if len(classes) < 2 and not more_may_come:

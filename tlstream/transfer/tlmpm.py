@@ -125,7 +125,8 @@ class TLMPM(ClassifierMixin, BaseEstimator):
         means = _checked_means(source_means, X.shape[1]) if source_means is not None or first else self.source_means_
         if means and (not is_target.all() or (not first and self.source_.seen)):
             raise InputError("both source rows and source_means were given; give one or the other")
-        named = all_classes(y[counted], list(means), classes, None if first else self.classes_)
+        present = check_classes(np.unique(y[counted]), more_may_come=True)
+        named = all_classes(present, list(means), classes, None if first else self.classes_)
         self.classes_ = check_classes(named, more_may_come=True)
         self.source_means_ = means
         if first:
