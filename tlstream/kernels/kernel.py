@@ -9,7 +9,7 @@ from tlstream.errors import InputError
 from tlstream.kernels.lanes import LANES, padded
 from tlstream.kernels.rows import Rows, as_matrix, middle
 from tlstream.kernels.threads import in_parallel
-from tlstream.kernels.tiles import LAPLACIAN, POLYNOMIAL, RBF, Parts, accumulate
+from tlstream.kernels.tiles import LAPLACIAN, POLYNOMIAL, RBF, Parts, accumulate, pack_all
 from tlstream.state import stored
 
 KINDS = {"rbf": RBF, "linear": POLYNOMIAL, "poly": POLYNOMIAL, "laplacian": LAPLACIAN}
@@ -17,6 +17,7 @@ KINDS = {"rbf": RBF, "linear": POLYNOMIAL, "poly": POLYNOMIAL, "laplacian": LAPL
 THREAD_WORK = 400_000
 # Beyond this many values, the linear kernel is quicker if the basis rows are summed first.
 COLLAPSE_WORK = 2_000_000
+_NO_PANELS = np.empty((0, 0), np.float32)
 _NO_COEF = (np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
 
 
@@ -88,8 +89,7 @@ class Kernel:
         if self.name == "linear" and len(coef[0]) > 4 * outputs and len(asked) * len(used) > COLLAPSE_WORK:
             planes = Rows.of(weighted_rows(basis, used, coef, outputs), np.zeros(basis.width))
             return self.values(queries, asked, planes, np.arange(outputs))
-        formula = (1.0, 0.0, 1) if self.name == "linear" else (self.gamma, self.coef0, self.degree)
-        shared = ((KINDS[self.name], *formula), basis.width, queries.parts)
+        shared = (self._formula(), basis.width, queries.parts, _NO_PANELS)
         out = np.empty((outputs, padded(len(asked))), np.float32)
 
         def work(start: int, stop: int) -> None:
@@ -97,6 +97,24 @@ class Kernel:
 
         in_parallel(work, len(asked), min(threads, len(asked) * len(used) // THREAD_WORK + 1), LANES)
         return out
+
+    def pack(self, rows: Rows) -> np.ndarray:
+        """The rows laid out for `values_of_packed`, densely."""
+        return pack_all(KINDS[self.name], rows.matrix(np.zeros(rows.width)).toarray())
+
+    def values_of_packed(self, packed: np.ndarray, few: Rows) -> np.ndarray:
+        """K(few, packed rows), with spare columns. So few rows, as queries, would leave most of a panel empty."""
+        out = np.empty((len(few), len(packed) * LANES), np.float32)
+        lanes, used = np.empty(out.shape[1], np.int64), np.arange(len(few))
+        accumulate(self._formula(), few.width, _NO_COEF, packed, lanes, few.parts, used, _NO_COEF, out, 0)
+        return out
+
+    def _formula(self) -> tuple[int, float, float, int]:
+        return (
+            (POLYNOMIAL, 1.0, 0.0, 1)
+            if self.name == "linear"
+            else (KINDS[self.name], self.gamma, self.coef0, self.degree)
+        )
 
     def _rows(self, first: Any, second: Any) -> tuple[Rows, Rows]:
         first = as_matrix(first)

@@ -90,10 +90,9 @@ class Rows:
     def of(cls, X: Any, origin: np.ndarray, chosen: np.ndarray | None = None) -> "Rows":
         """X[chosen] − origin, for `X` from `as_matrix`."""
         if sparse.issparse(X):
-            X = sparse.csr_array(X if chosen is None else X[chosen], dtype=np.float64, copy=True)
+            X = _moved(sparse.csr_array(X if chosen is None else X[chosen], dtype=np.float64, copy=True), -origin)
             X.sum_duplicates()
-            X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(origin[None])
-            X.sort_indices()
+            X.eliminate_zeros()
             return cls(X.indptr.astype(np.int64), X.indices.astype(np.int32), X.data.astype(np.float32), X.shape[1])
         chosen = np.arange(len(X)) if chosen is None else chosen
         near = origin.astype(X.dtype)
@@ -128,8 +127,11 @@ class Rows:
     def matrix(self, origin: np.ndarray) -> sparse.csr_array:
         """The rows in their own coordinates again."""
         starts, columns, values = self.parts
-        shifted = sparse.csr_array((values.astype(np.float64), columns, starts), shape=(len(self), self.width))
-        return shifted + sparse.csr_array(np.ones((len(self), 1))) @ sparse.csr_array(origin[None])
+        return _moved(sparse.csr_array((values, columns, starts), (len(self), self.width), np.float64, True), origin)
+
+
+def _moved(X: sparse.csr_array, by: np.ndarray) -> sparse.csr_array:
+    return X + sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(by[None]) if by.any() else X
 
 
 def _room(rows: int, entries: int) -> Parts:

@@ -117,11 +117,23 @@ def _panel(rows: Parts, asked: np.ndarray, width: int) -> Panel:
     return cells, np.zeros(width, np.uint32), np.zeros(lines, np.uint32)
 
 
-@compiled(FORMULA, int64, CSR, INDEX, CSR, INDEX, CSR, float32[:, ::1], int64)
+def pack_all(kind: int, rows: np.ndarray) -> np.ndarray:
+    """Panels for all of these dense rows, to be used many times. Line f + 1 is feature f, and the last the norms."""
+    count, width = -(-len(rows) // LANES), rows.shape[1]
+    lines = np.zeros((count * LANES, width + 2), np.float32)
+    lines[: len(rows), 1:-1] = rows
+    lines[: len(rows), -1] = (np.abs(rows) if kind == LAPLACIAN else np.square(rows)).sum(axis=1)
+    panels = np.zeros((count, width + 2, PITCH), np.float32)
+    panels[:, :, :LANES] = lines.reshape(count, LANES, -1).transpose(0, 2, 1)
+    return panels.reshape(count, -1)
+
+
+@compiled(FORMULA, int64, CSR, float32[:, ::1], INDEX, CSR, INDEX, CSR, float32[:, ::1], int64)
 def accumulate(
     formula: tuple[int, float, float, int],
     width: int,
     queries: Parts,
+    packed: np.ndarray,
     asked: np.ndarray,
     basis: Parts,
     used: np.ndarray,
@@ -131,16 +143,19 @@ def accumulate(
 ) -> None:
     """out[o, offset + i] = Σj coef[j, o] · k(queries[asked[i]], basis[used[j]]), written in whole panels.
 
-    Without coefficients, out[j, offset + i] is the kernel value itself.
+    Without coefficients, out[j, offset + i] is the kernel value itself. If `packed` has panels, they are the queries.
     """
     kind, gamma, coef0, degree = formula
     starts, _, values = basis
     coef_starts, outputs, weights = coef
     summed = len(out) if len(coef_starts) else 0
     rate = float32(-gamma * LOG2E)
-    panel = _panel(queries, asked, width)
+    cells, line_at, features = _panel(queries, asked[: 0 if len(packed) else len(asked)], width)
+    if len(packed):
+        for feature in range(width):
+            line_at[feature] = (feature + 1) * PITCH
     sums, norms, totals = aligned(summed * LANES), aligned(LANES), aligned(GROUP * LANES)
-    sizes, point = np.zeros(len(used), np.float32), np.zeros(len(panel[2]), np.float32)
+    sizes, point = np.zeros(len(used), np.float32), np.zeros(width + 1 if len(packed) else len(features), np.float32)
     longest = 0
     for j in range(len(used)):
         size, longest = 0.0, max(longest, starts[used[j] + 1] - starts[used[j]])
@@ -149,8 +164,13 @@ def accumulate(
         sizes[j] = float32(size) * rate
 
     for first in range(0, len(asked), LANES):
-        store(norms, 0, spread(0))
-        lines = _pack(kind, queries, asked[first : first + LANES], panel, norms)
+        panel = (packed[first // LANES] if len(packed) else cells, line_at, features)
+        if len(packed):
+            lines = width + 1
+            store(norms, 0, load(panel[0], lines * PITCH))
+        else:
+            store(norms, 0, spread(0))
+            lines = _pack(kind, queries, asked[first : first + LANES], panel, norms)
         store(norms, 0, load(norms, 0) * rate)
         for output in range(summed):
             store(sums, output * LANES, spread(0))
@@ -180,5 +200,5 @@ def accumulate(
                     store(sums, at, fma(k, weights[entry], load(sums, at)))
         for output in range(summed):
             store(out, output * out.shape[1] + offset + first, load(sums, output * LANES))
-        for line in range(1, lines):
-            panel[1][panel[2][line]] = 0
+        for line in range(1, 0 if len(packed) else lines):
+            line_at[features[line]] = 0

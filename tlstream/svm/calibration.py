@@ -8,7 +8,7 @@ import copy
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax
 
 from tlstream.svm.examples import Examples
 from tlstream.svm.machines import Machines
@@ -20,7 +20,8 @@ FEW = 20
 
 
 def probabilities(scores: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    return softmax(scores * slopes[scores.argmax(axis=0)], axis=0).T
+    odds = np.exp((scores - scores.max(axis=0)) * slopes[scores.argmax(axis=0)])
+    return (odds / odds.sum(axis=0)).T
 
 
 def fit_slopes(machines: Machines, aside: Examples) -> np.ndarray:

@@ -55,7 +55,7 @@ class Examples:
             self.rows.take(chosen), self.labels[chosen], self.positions[chosen], self.tallies.take(chosen, 1)
         )
 
-    def scaled(self, factors: np.ndarray) -> "Examples":
+    def scaled(self, factors: np.ndarray | float) -> "Examples":
         tallies = self.tallies.copy()
         tallies[:2] *= factors
         return Examples(self.rows, self.labels, self.positions, tallies)
@@ -64,7 +64,7 @@ class Examples:
         return Examples(self.rows, numbers[self.labels], self.positions, self.tallies)
 
     def distinct(self) -> tuple["Examples", np.ndarray, np.ndarray]:
-        """Merge identical rows of a class into the first of them. Also say where those were, and where each row went."""
+        """Merge identical rows of a class into the first of them. Also say where those were and where all went."""
         homes, firsts = np.empty((2, len(self)), np.int64)
         table = np.full(2 ** (2 * len(self)).bit_length(), -1)
         firsts = firsts[: _group(self.rows.keys(self.labels), table, homes, firsts)]

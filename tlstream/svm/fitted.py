@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.exceptions import NotFittedError
 
 from tlstream.kernels.lanes import LANES
 from tlstream.kernels.rows import Rows
@@ -30,18 +30,19 @@ class FittedSVC(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The class that does best against its strongest rival."""
-        decisions = self._answer(X, self._decide)
+        decisions = self._answer(self._features(X), self._decide)
         return self.classes_[(decisions > 0).view(np.int8) if decisions.ndim == 1 else decisions.argmax(axis=1)]
 
     def decision_function(self, X: Any) -> np.ndarray:
         """For two classes, f(x) in favour of `classes_[1]`. For more, each class's f(x) against its strongest rival."""
-        if self.decision_function_shape == "ovo" and len(getattr(self, "classes_", ())) > 2:
+        X = self._features(X)
+        if self.decision_function_shape == "ovo" and len(self.classes_) > 2:
             return self._answer(X, lambda rows: self.learner_.machines.duels(rows).T)
         return self._answer(X, self._decide)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities, calibrated on held-out scores. The largest is that of the predicted class."""
-        check_is_fitted(self, "learner_")
+        X = self._features(X)
         slopes = self.learner_.slopes if self.slopes_ is None else self.slopes_
         return self._answer(X, lambda rows: probabilities(self.learner_.machines.scores(rows), slopes))
 
@@ -55,7 +56,7 @@ class FittedSVC(ClassifierMixin, BaseEstimator):
 
     @property
     def support_(self) -> np.ndarray:
-        """Each support vector's position in the stream, by class; −1 for a row that came by `prime`."""
+        """Each support vector's position in the stream, by class; −1 if it came by `prime` or stands for several."""
         return self.learner_.machines.pool.positions[self._support()]
 
     @property
@@ -101,9 +102,15 @@ class FittedSVC(ClassifierMixin, BaseEstimator):
         machines = self.learner_.machines
         return -machines.duels(rows)[0] if len(self.classes_) == 2 else machines.scores(rows).T
 
+    def _features(self, X: Any) -> Any:
+        if not hasattr(self, "learner_"):
+            raise NotFittedError("this MarkovSVC is not fitted yet; call fit or partial_fit first")
+        return features(self, X)
+
     def _answer(self, X: Any, answer: Callable[[Rows], np.ndarray]) -> np.ndarray:
-        check_is_fitted(self, "learner_")
-        X, answers = features(self, X), {}
+        if X.shape[0] <= LANES:
+            return answer(Rows.of(X, self.origin_))
+        answers = {}
         per_row = X.size // X.shape[0] + len(self.classes_) ** 2
         step = max(8, SLICE_VALUES // per_row // LANES) * LANES
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.sparsefuncs import mean_variance_axis
-from sklearn.utils.validation import _check_sample_weight, validate_data
+from sklearn.utils.validation import validate_data
 
 from tlstream.errors import InputError
 from tlstream.kernels.rows import as_matrix
@@ -18,7 +18,9 @@ from tlstream.kernels.rows import as_matrix
 # Squares of larger values, summed over a row, overflow float32.
 LARGEST = 1e15
 SCALE_VALUES = 4_000_000
-_FORMAT = {"accept_sparse": "csr", "dtype": (np.float64, np.float32), "ensure_all_finite": False}
+ENOUGH_ROWS = 100
+_FLOATS = (np.float64, np.float32)
+_FORMAT = {"accept_sparse": "csr", "dtype": _FLOATS, "ensure_all_finite": False}
 
 
 @contextmanager
@@ -34,6 +36,10 @@ def one_line_errors() -> Iterator[None]:
 
 
 def features(estimator: Any, X: Any) -> Any:
+    # scikit-learn's checks take longer than predicting a row, and could find nothing wrong with such an array.
+    plain = type(X) is np.ndarray and X.dtype in _FLOATS and X.size and not hasattr(estimator, "feature_names_in_")
+    if plain and X.shape[1:] == (getattr(estimator, "n_features_in_", None),):
+        return _finite(X)
     with one_line_errors():
         return _finite(validate_data(estimator, X, reset=False, **_FORMAT))
 
@@ -43,9 +49,17 @@ def labelled(estimator: Any, X: Any, y: Any, sample_weight: Any, reset: bool) ->
         X, y = validate_data(estimator, X, y, reset=reset, **_FORMAT)
         if y.dtype.kind not in "biuUS" and not (y.dtype.kind == "f" and (y == np.rint(y)).all()):
             check_classification_targets(y)
-        if sample_weight is not None:
-            sample_weight = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
-    return _finite(X), y, sample_weight
+        weights = None if sample_weight is None else _weights(sample_weight, len(y))
+    return _finite(X), y, weights
+
+
+def _weights(sample_weight: Any, rows: int) -> np.ndarray:
+    weights = np.asarray(sample_weight, np.float64)
+    if weights.shape not in ((), (rows,)):
+        raise InputError(f"sample_weight has the shape {weights.shape}, but there are {rows} rows; give one for each")
+    if not (fine := (weights >= 0) & (weights < LARGEST)).all():
+        raise InputError(f"sample_weight holds {weights[~fine][0]}; give finite weights that are not negative")
+    return np.full(rows, weights)
 
 
 def _finite(X: Any) -> Any:
@@ -75,14 +89,26 @@ def settle_gamma(gamma: float | str, X: Any) -> float:
         return gamma
     if gamma == "auto":
         return 1 / X.shape[1]
-    sample = X[:: X.size // SCALE_VALUES + 1].astype(np.float64)
-    means, variances = mean_variance_axis(sample, 0) if sparse.issparse(X) else (sample.mean(0), sample.var(0))
+    means, variances = _moments(X)
     within, between = variances.mean(), means.var()
     widest = variances.argmax()
-    if X.shape[0] >= 100 and 0 < variances.sum() - variances[widest] < 1e-4 * variances[widest]:
+    if X.shape[0] >= ENOUGH_ROWS and 0 < variances.sum() - variances[widest] < 1e-4 * variances[widest]:
         warnings.warn(
             f"column {widest} varies so much that the kernel sees little else; scale the features", stacklevel=4
         )
     # A kernel on distances cannot see the columns' means, so means far apart must not flatten it.
     variance = within if between > 100 * within else within + between
     return float(1 / (X.shape[1] * variance)) if variance > 0 else 1.0
+
+
+def check_centred(X: Any) -> None:
+    """Refuse rows whose differences a polynomial kernel, which cannot be shifted, would round away."""
+    means, variances = _moments(X)
+    if X.shape[0] >= ENOUGH_ROWS and means @ means > 1000 * variances.sum() > 0:
+        column = np.abs(means).argmax()
+        raise InputError(f"column {column} lies around {means[column]:g}, too far from 0 for kernel='poly'; centre it")
+
+
+def _moments(X: Any) -> tuple[np.ndarray, np.ndarray]:
+    sample = X[:: X.size // SCALE_VALUES + 1].astype(np.float64)
+    return mean_variance_axis(sample, 0) if sparse.issparse(X) else (sample.mean(0), sample.var(0))

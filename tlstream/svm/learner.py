@@ -21,10 +21,11 @@ ROUGH_TOL, STREAM_TOL = 0.6, 0.2
 SMALL_POOL, EXACT_TOL = 1000, 1e-3
 FIRST_ROWS_PER_CLASS, LARGEST_SUBSET = 1000, 32_768
 ARCHIVE_ROWS, SHUNNED_ROWS = 20_000, 2_000
-# The archive is offered again once the margin violators since the last time amount to this share of the support.
-MOVED = 0.1
+# The archive is offered again once a class's new margin violators amount to this share of its support vectors.
+MOVED, RECALLS = 0.05, 3
 # The chain's β is 0 until this share of the budget is used, and rises evenly to FULL_BETA.
 ROOM, FULL_BETA = 0.5, 1.5
+SMALL_SHARE = 0.1
 SHED_TO = 0.9
 
 
@@ -43,7 +44,7 @@ class Learner:
         width = machines.pool.rows.width
         self.archive, self.shunned = Archive(width, ARCHIVE_ROWS), Archive(width, SHUNNED_ROWS)
         self.offered = 0
-        self.surprises = 0
+        self.surprises = np.zeros(0)
 
     @cached_property
     def slopes(self) -> np.ndarray:
@@ -51,6 +52,8 @@ class Learner:
 
     def renumber(self, numbers: np.ndarray, classes: int) -> None:
         vars(self).pop("slopes", None)
+        before, self.surprises = self.surprises, np.zeros(classes)
+        self.surprises[numbers] = before
         for part in (self.machines, self.archive, self.shunned):
             part.renumber(numbers, classes)
 
@@ -76,25 +79,31 @@ class Learner:
         for subset in self._subsets(batch.labels):
             self._settle(touched, threads, rough)
             touched = self._admit(batch.take(subset), threads)
-        if self.surprises < MOVED * np.count_nonzero(machines.support):
-            return self._settle(touched, threads, max(self.tol, STREAM_TOL))
-        if len(self.archive):
-            self._settle(touched, threads, rough)
-            self._admit(self.archive.drain(), threads)
-        self.surprises = 0
-        return self._settle(
-            machines.present, threads, self.tol if len(machines.pool) > SMALL_POOL else min(self.tol, EXACT_TOL)
-        )
+        tol = max(self.tol, STREAM_TOL)
+        for _ in range(RECALLS):
+            if (self.surprises <= MOVED * self._support_sizes()).all():
+                break
+            self.surprises = np.zeros(len(counts))
+            if len(self.archive):
+                self._settle(touched, threads, max(self.tol, STREAM_TOL))
+                self._admit(self.archive.drain(), threads)
+            touched, tol = machines.present, self.tol if len(machines.pool) > SMALL_POOL else min(self.tol, EXACT_TOL)
+        self._settle(touched, threads, tol)
 
     def merge(self, others: list["Learner"], threads: int) -> None:
         """Learn from the pools of other learners, whose rows have the same origin and class numbers."""
         for ours, theirs in ((self.archive, [o.archive for o in others]), (self.shunned, [o.shunned for o in others])):
             examples = Examples.stack([ours.drain(), *(archive.contents() for archive in theirs)]).distinct()[0]
             ours.add(examples, np.arange(len(examples)), self.rng)
-        self.surprises += sum(len(other.machines.pool) for other in others)
-        self.offered = len(self.machines.pool)
+        self.offered, self.surprises = len(self.machines.pool), self.surprises + self.budget
         pools = [other.machines.pool for other in others]
-        self.learn(Examples.stack([*pools, self.archive.drain()]), threads)
+        if any((other.machines.present & ~self.machines.present).any() for other in others):
+            # A learner that met only one class has all of its rows in the archive.
+            pools.append(self.archive.drain())
+        self.learn(Examples.stack(pools), threads)
+
+    def _support_sizes(self) -> np.ndarray:
+        return np.bincount(self.machines.pool.labels[self.machines.support], minlength=len(self.machines.present))
 
     def _subsets(self, labels: np.ndarray) -> list[np.ndarray]:
         """A random order, cut into subsets that grow with what has been learned."""
@@ -123,12 +132,15 @@ class Learner:
         safe = margins >= 1 + RESERVE
         self.archive.add(examples, np.flatnonzero(safe), self.rng)
         near = np.flatnonzero(~safe)
-        fill = np.count_nonzero(machines.support) / self.budget
+        shares = self._support_sizes() / self.budget
+        fill = shares.sum()
         accepted = tempered_chain(margins[near], FULL_BETA * max(0, fill - ROOM) / (1 - ROOM), self.patience, self.rng)
+        # A new or rare class is misclassified for want of rows, so the chain must not hold that against it.
+        accepted |= shares[examples.labels[near]] < SMALL_SHARE / len(sums)
         self.shunned.add(examples, near[~accepted], self.rng)
         near = near[accepted]
         if len(near):
-            self.surprises += np.count_nonzero(margins[near] < 1)
+            self.surprises = self.surprises + np.bincount(examples.labels[near], margins[near] < 1, len(sums))
             machines.add(examples.take(near), sums.take(near, 1))
         return np.bincount(examples.labels[near], minlength=len(sums)) > 0
 

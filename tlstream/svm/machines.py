@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import combinations
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from tlstream.kernels.kernel import Kernel, weighted_rows
 from tlstream.kernels.rows import Rows
@@ -15,6 +17,10 @@ from tlstream.svm.solver import Gram, balance, optimise
 
 # The bias of a class against itself, or against a class that has no rows yet: a win that no kernel sum overturns.
 WALKOVER = 1e9
+# For a few rows at a time, as a server sends them, many support vectors are kept packed if that takes little room.
+FEW_ROWS, MANY_VECTORS, PACKED_VALUES = 16, 512, 4_000_000
+
+Pair = tuple[int, int, slice]
 
 
 @stored("Machines")
@@ -96,9 +102,10 @@ class Machines:
         """Multiply the rows' weights by `factors`, and move to a feasible point near `alpha`."""
         pool = self.pool.scaled(factors)
         alpha = np.minimum(alpha, self.C * pool.weights)
-        for members, rivals, signs in self._pairs(self.present):
-            theta = signs * alpha[rivals, members]
-            balance(theta, signs * (1 - self.sums[rivals, members]))
+        for members, rivals, signs, pairs in self._pairs(self.present):
+            theta, g = signs * alpha[rivals, members], signs * (1 - self.sums[rivals, members])
+            for _, _, part in pairs:
+                balance(theta[part], g[part])
             alpha[rivals, members] = np.abs(theta)
         self._set(pool, alpha, self.sums + self.evaluate(pool, threads, alpha - self.alpha))
 
@@ -107,25 +114,31 @@ class Machines:
         alpha, sums, bias = self.alpha.copy(), self.sums.copy(), self.bias.copy()
         gram, bounds = Gram(self.kernel, self.pool.rows, threads), self.C * self.pool.weights
         flat_alpha, flat_sums = alpha.reshape(-1), sums.reshape(-1)
-        for members, rivals, signs in self._pairs(touched):
+        for members, rivals, signs, pairs in self._pairs(touched):
             at, box = rivals * len(bounds) + members, signs * bounds[members]
             theta, g = signs * flat_alpha[at], signs * (1 - flat_sums[at])
-            offset = optimise(gram, members, (theta, g, np.minimum(box, 0), np.maximum(box, 0), 0.0), tol)
+            lower, upper = np.minimum(box, 0), np.maximum(box, 0)
+            for first, second, part in pairs:
+                offset = optimise(gram, members[part], (theta[part], g[part], lower[part], upper[part], 0.0), tol)
+                bias[second, first], bias[first, second] = offset, -offset
             flat_alpha[at], flat_sums[at] = np.abs(theta), 1 - signs * g
-            second, first = rivals[0], rivals[-1]
-            bias[second, first], bias[first, second] = offset, -offset
         self._set(self.pool, alpha, sums)
         self.bias = bias
 
     def duels(self, rows: Rows) -> np.ndarray:
         """The decision values (pairs × rows) of the pairs (0, 1), (0, 2), ..., in favour of the first class."""
         used, coef, offsets = self._expansion
+        if len(rows) <= FEW_ROWS and len(used) > MANY_VECTORS and len(used) * rows.width < PACKED_VALUES:
+            packed, weights = self._packed
+            return weights @ self.kernel.values_of_packed(packed, rows)[:, : len(used)].T + offsets[:, None]
         found = self.kernel.sums(rows, np.arange(len(rows)), self.pool.rows, used, coef, len(offsets))
         return found[:, : len(rows)] + offsets[:, None]
 
     def scores(self, rows: Rows) -> np.ndarray:
         """Each class's decision value against its strongest rival (classes × rows). At most one is positive."""
         duels, classes, start = self.duels(rows), len(self.bias), 0
+        if classes == 2:
+            return np.concatenate((duels, -duels))
         scores = np.full((classes, len(rows)), WALKOVER)
         for first in range(classes - 1):
             later = duels[start : (start := start + classes - 1 - first)]
@@ -146,23 +159,35 @@ class Machines:
         owners, own, rivals, values = self._entries(self.alpha)
         return *_by_row(owners, pair[own, rivals], np.where(own < rivals, values, -values)), self.bias[seconds, firsts]
 
+    @cached_property
+    def _packed(self) -> tuple[np.ndarray, Any]:
+        used, coef, offsets = self._expansion
+        weights = sparse.csr_array(coef[::-1], shape=(len(used), len(offsets))).T.tocsr()
+        return self.kernel.pack(self.pool.rows.take(used)), weights.toarray() if len(offsets) <= 10 else weights
+
     def _entries(self, alpha: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Pool row, its class, the rival class and the value of each non-zero α, by row."""
         owners, rivals = np.divmod(np.flatnonzero(alpha.T != 0), len(alpha))
         return owners, self.pool.labels[owners], rivals, alpha[rivals, owners]
 
-    def _pairs(self, touched: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """For each pair: its pool rows, the rival class of each, and y, which is +1 for the first class."""
-        members = {label: np.flatnonzero(self.pool.labels == label) for label in np.flatnonzero(self.present).tolist()}
-        for first, second in combinations(members, 2):
-            sizes = len(members[first]), len(members[second])
-            if (touched[first] or touched[second]) and all(sizes):
-                rows = np.concatenate((members[first], members[second]))
-                yield rows, np.array((second, first)).repeat(sizes), np.array((1.0, -1.0)).repeat(sizes)
+    def _pairs(self, touched: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, list[Pair]]]:
+        """The pairs with the same first class, end to end: pool rows, their rivals, y (+1 if first), and the pairs."""
+        labels = self.pool.labels
+        members = {label: np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels)).tolist()}
+        for first, ours in members.items():
+            seconds = [second for second in members if second > first and (touched[first] or touched[second])]
+            if seconds:
+                rows = np.concatenate([side for second in seconds for side in (ours, members[second])])
+                sizes = [len(ours) + len(members[second]) for second in seconds]
+                parts = map(slice, accumulate(sizes, initial=0), accumulate(sizes))
+                own = labels[rows] == first
+                pairs = [(first, second, part) for second, part in zip(seconds, parts, strict=True)]
+                yield rows, np.where(own, np.repeat(seconds, sizes), first), 2.0 * own - 1, pairs
 
     def _set(self, pool: Examples, alpha: np.ndarray, sums: np.ndarray) -> None:
         self.pool, self.alpha, self.sums = pool, alpha, sums
         vars(self).pop("_expansion", None)
+        vars(self).pop("_packed", None)
 
 
 def _by_row(owners: np.ndarray, outputs: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, Parts]:

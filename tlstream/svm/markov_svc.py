@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -18,7 +19,7 @@ from tlstream.kernels.rows import Rows, middle
 from tlstream.state import stored
 from tlstream.svm.examples import Batch, Examples
 from tlstream.svm.fitted import FittedSVC
-from tlstream.svm.inputs import all_classes, labelled, one_line_errors, settle_gamma
+from tlstream.svm.inputs import all_classes, check_centred, labelled, one_line_errors, settle_gamma
 from tlstream.svm.learner import Learner
 from tlstream.svm.machines import Machines
 from tlstream.svm.misvm import PaperLearner
@@ -135,7 +136,7 @@ class MarkovSVC(FittedSVC):
         for model in fitted:
             model._widen(classes)
         for other in others:
-            other.learner_.convert(lambda examples, other=other: merged._adopt(examples, other.origin_))  # type: ignore[misc]
+            other.learner_.convert(partial(merged._adopt, origin=other.origin_))
             merged.n_rows_seen_ += other.n_rows_seen_
         merged.warm_up_ = ()
         merged.learner_.merge([other.learner_ for other in others], effective_n_jobs(merged.n_jobs))
@@ -178,6 +179,8 @@ class MarkovSVC(FittedSVC):
             raise InputError(f"budget={self.budget} is too small for {len(classes)} classes; allow two rows for each")
 
     def _begin(self, X: Any) -> None:
+        if self.kernel == "poly":
+            check_centred(X)
         gamma = 1.0 if self.kernel == "linear" else settle_gamma(self.gamma, X)
         kernel = Kernel(self.kernel, gamma, self.degree, self.coef0)
         seed = self.random_state
@@ -186,8 +189,8 @@ class MarkovSVC(FittedSVC):
         if self.sampler == "tempered":
             self.learner_ = Learner(*settings)
         else:
-            self.learner_ = PaperLearner(*settings).configure(
-                self.sampler, self.n_subsets, self.chain_length, self.boost
+            self.learner_ = PaperLearner(
+                *settings, sampler=self.sampler, subsets=self.n_subsets, length=self.chain_length, boost=self.boost
             )
         # A linear SVM, unlike its kernel, is the same from any origin.
         self.origin_ = middle(X) if self.kernel == "linear" else kernel.origin(X)
@@ -231,7 +234,12 @@ class MarkovSVC(FittedSVC):
 
     def _settings(self) -> dict[str, Any]:
         machines = self.learner_.machines
-        return {"number of columns": self.n_features_in_, "C": machines.C, **vars(machines.kernel)}
+        return {
+            "number of columns": self.n_features_in_,
+            "sampler": self.sampler,
+            "C": machines.C,
+            **vars(machines.kernel),
+        }
 
     def _adopt(self, examples: Examples, origin: np.ndarray) -> Examples:
         """Another model's examples, as if they came after the rows seen here."""

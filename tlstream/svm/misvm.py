@@ -1,6 +1,7 @@
 """M-ISVM as published, and the two baselines of its paper (docs/methods/m-isvm.md)."""
 
 import copy
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +16,9 @@ from tlstream.svm.machines import Machines
 class PaperLearner(Learner):
     """Each increment is an SVM on N drawn rows and the last increment's support vectors. Nothing else is carried."""
 
-    def configure(self, sampler: str, subsets: int, length: int, boost: float) -> "PaperLearner":
+    def __init__(self, *settings: Any, sampler: str, subsets: int, length: int, boost: float) -> None:
+        super().__init__(*settings)
         self.sampler, self.subsets, self.length, self.boost = sampler, subsets, length, boost
-        return self
 
     def fit(self, batch: Batch, threads: int) -> None:
         everyone = self.rng.permutation(len(batch))
@@ -54,9 +55,13 @@ class PaperLearner(Learner):
             drawn = subset[paper_chain(margins, pool.labels, self.length, self.patience, self.boost, self.rng)]
         self._train(self.machines, self._sample(batch, subset, drawn), threads)
         self._settle(self.machines.present, threads, self.tol)
-        # The chain's rows are not a fair sample, so probabilities are fitted to one that is.
-        fair = batch.take(self._uniform(subset))
-        self.shunned.add(fair, np.arange(len(fair)), self.rng)
+        if not self.machines.support.any():
+            # With one class there are no support vectors yet, and the latest rows wait for a rival.
+            self.machines.keep(np.arange(len(self.machines.pool))[-self.length :])
+        # The chain's rows are not a fair sample, and probabilities need one.
+        fair = self._uniform(subset)
+        passed = batch.take(np.setdiff1d(fair, drawn))
+        self.shunned.add(passed.scaled(len(subset) / len(fair)), np.arange(len(passed)), self.rng)
 
     def _uniform(self, rows: np.ndarray) -> np.ndarray:
         return self.rng.choice(rows, min(self.length, len(rows)), replace=False)
@@ -75,5 +80,4 @@ class PaperLearner(Learner):
         machines.solve(machines.present, self.tol, threads)
 
     def _reach(self, margins: np.ndarray, supports: int) -> float:
-        # With one class there are no support vectors yet, and the latest rows wait for a rival.
         return np.finfo(float).min if supports else np.inf

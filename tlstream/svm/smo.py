@@ -16,6 +16,8 @@ BINS = 256
 
 Dual = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]
 """θ, g, lower, upper, ε."""
+Levels = tuple[float, float, float]
+"""The highest rise, the lowest fall and the bias."""
 DUAL = types.Tuple((float64[::1], float64[::1], reads(float64), reads(float64), float64))
 
 
@@ -30,12 +32,16 @@ def _fall(theta: float, lower: float, epsilon: float) -> float:
 
 
 @compiled(DUAL, float64[::1], float64[::1])
-def survey(dual: Dual, rises: np.ndarray, falls: np.ndarray) -> tuple[float, float, float]:
-    """Fill in each row's rise and fall; return the highest rise, the lowest fall and the bias."""
+def survey(dual: Dual, rises: np.ndarray, falls: np.ndarray) -> Levels:
+    """Fill in each row's rise and fall; the levels are NaN if a gradient is not finite."""
     theta, g, lower, upper, epsilon = dual
+    finite = True
     for i in range(len(theta)):
+        finite &= abs(g[i]) < BLOCKED / 1e6
         rises[i] = g[i] + _rise(theta[i], upper[i], epsilon)
         falls[i] = g[i] + _fall(theta[i], lower[i], epsilon)
+    if not finite:
+        return np.nan, np.nan, np.nan
     top, bottom, total, free = -BLOCKED, BLOCKED, 0.0, 0
     for i in range(len(theta)):
         top = rises[i] if rises[i] > top else top
@@ -73,9 +79,7 @@ def _worst(values: np.ndarray, first: float, last: float, taken: np.ndarray, blo
 
 
 @compiled(reads(float64), reads(float64), types.UniTuple(float64, 3), INDEX, int64[::1])
-def choose(
-    rises: np.ndarray, falls: np.ndarray, levels: tuple[float, float, float], before: np.ndarray, block: np.ndarray
-) -> int:
+def choose(rises: np.ndarray, falls: np.ndarray, levels: Levels, before: np.ndarray, block: np.ndarray) -> int:
     """Fill `block` with free rows of the block `before` and the worst violators; return how many it holds."""
     top, bottom, bias = levels
     slack = (top - bottom) / 20
@@ -96,7 +100,7 @@ def choose(
 def solve_block(
     dual: Dual, block: np.ndarray, G: np.ndarray, bias: float, tol: float, moved: np.ndarray, changes: np.ndarray
 ) -> tuple[int, int]:
-    """Optimise θ[block], whose matrix is `G`. List the rows that moved and by how much; return their count and the steps."""
+    """Optimise θ[block], whose matrix is `G`. List the rows that moved and by how much; count them and the steps."""
     theta, gradient, lower, upper, epsilon = dual
     size, width = G.shape
     g, rise, fall, diagonal = aligned(width), aligned(width), aligned(width), aligned(width)

@@ -6,6 +6,7 @@ There is no kernel cache. A block of rows is solved on its own small matrix, and
 other gradients up to date.
 """
 
+import math
 import warnings
 from typing import Any
 
@@ -15,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from tlstream.errors import InputError
 from tlstream.kernels.kernel import Kernel, spread_over
 from tlstream.kernels.rows import Rows, as_matrix
-from tlstream.svm.smo import Dual, choose, solve_block, survey
+from tlstream.svm.smo import Dual, Levels, choose, solve_block, survey
 
 # The matrix of a block this large fits in a second-level cache.
 BLOCK = 384
@@ -24,6 +25,7 @@ PROGRESS = 30
 # Rows on a bound stay active within this share of the widest violation.
 SLACK = 0.05
 STEPS_PER_ROW = 2000
+OVERFLOW = "the kernel's values overflow; scale the features, or lower gamma or the degree"
 
 
 class Gram:
@@ -110,50 +112,52 @@ def optimise(gram: Gram, members: np.ndarray, dual: Dual, tol: float) -> float:
     the net change afterwards.
     """
     theta, g, lower, upper, epsilon = dual
-    rises, falls = np.empty((2, len(theta)))
     steps = STEPS_PER_ROW * (len(theta) + 1000)
-    while True:
+    if len(theta) <= BLOCK:
+        _, (top, bottom, bias) = _descend(gram, members, dual, tol, steps)
+    else:
+        rises, falls = np.empty((2, len(theta)))
         top, bottom, bias = survey(dual, rises, falls)
-        if not np.isfinite(g.sum()):
-            raise InputError("the kernel's values overflow; scale the features, or lower gamma or the degree")
-        if top - bottom <= tol:
-            return bias
-        if steps <= 0:
-            warnings.warn("the SVM solver stopped early; scale the features or lower C", ConvergenceWarning, 2)
-            return bias
-        if len(theta) <= BLOCK:
-            steps -= _descend(gram, members, dual, tol, steps)
-            continue
-        slack = SLACK * min(top - bottom, 1.0)
-        awake = (rises > bias - slack) | (falls < bias + slack)
-        active, resting = np.flatnonzero(awake), np.flatnonzero(~awake)
-        part = (theta[active], g[active], lower[active], upper[active], epsilon)
-        steps -= _descend(gram, members[active], part, max(tol, (top - bottom) / PROGRESS), steps)
-        change = part[0] - theta[active]
-        moved = np.flatnonzero(change)
-        theta[active], g[active] = part[:2]
-        g[resting] -= gram.times(members[resting], members[active[moved]], change[moved])
+        while top - bottom > tol and steps > 0:
+            slack = SLACK * min(top - bottom, 1.0)
+            awake = (rises >= bias - slack) | (falls <= bias + slack)
+            active, resting = np.flatnonzero(awake), np.flatnonzero(~awake)
+            part = (theta[active], g[active], lower[active], upper[active], epsilon)
+            steps, _ = _descend(gram, members[active], part, max(tol, (top - bottom) / PROGRESS), steps - 1)
+            change = part[0] - theta[active]
+            moved = np.flatnonzero(change)
+            theta[active], g[active] = part[:2]
+            g[resting] -= gram.times(members[resting], members[active[moved]], change[moved])
+            top, bottom, bias = survey(dual, rises, falls)
+    if math.isnan(bias):
+        raise InputError(OVERFLOW)
+    if top - bottom > tol:
+        warnings.warn("the SVM solver stopped early; scale the features or lower C", ConvergenceWarning, stacklevel=2)
+    return bias
 
 
-def _descend(gram: Gram, members: np.ndarray, dual: Dual, tol: float, allowed: int) -> int:
-    """Solve block after block, and return the steps spent."""
-    g = dual[1]
-    rises, falls = np.empty((2, len(g)))
+def _descend(gram: Gram, members: np.ndarray, dual: Dual, tol: float, steps: int) -> tuple[int, Levels]:
+    """Solve block after block. Returns how many of the `steps` are left, and the last survey."""
+    g, whole = dual[1], len(members) <= BLOCK
+    rises, falls = np.empty(len(g)), np.empty(len(g))
     moved, changes = np.empty(BLOCK, np.int64), np.empty(BLOCK, np.float32)
-    block, spent = np.arange(len(g) if len(g) <= BLOCK else 0), 0
-    while spent < allowed:
-        top, bottom, bias = survey(dual, rises, falls)
-        if not top - bottom > tol:
-            break
-        goal = 0.9 * tol
-        if len(g) > BLOCK:
+    block, G = np.arange(len(g) if whole else 0), None
+    while True:
+        top, bottom, bias = levels = survey(dual, rises, falls)
+        if steps <= 0 or not top - bottom > tol:
+            return steps, levels
+        if whole:
+            G = gram.block(members) if G is None else G
+            count, spent = solve_block(dual, block, G, bias, 0.9 * tol, moved, changes)
+            g -= changes[:count] @ G[moved[:count], : len(g)]
+        else:
             before, block = block, np.empty(BLOCK, np.int64)
-            block = block[: choose(rises, falls, (top, bottom, bias), before, block)]
+            block = block[: choose(rises, falls, levels, before, block)]
             goal = max(tol / 2, (top - bottom) / PROGRESS)
-        count, steps = solve_block(dual, block, gram.block(members[block]), bias, goal, moved, changes)
-        if not count:
-            return allowed
-        g -= gram.times(members, members[moved[:count]], changes[:count])
-        # The pass over all gradients counts too, so that the cap on steps is a cap on time.
-        spent += steps + len(g) * count // 500 + 500
-    return spent + 1
+            G = gram.block(members[block])
+            count, spent = solve_block(dual, block, G, bias, goal, moved, changes)
+            g -= gram.times(members, members[moved[:count]], changes[:count])
+        if not count and not np.isfinite(G).all():
+            raise InputError(OVERFLOW)
+        # The passes over the block and the gradients count too, so that the cap on steps is a cap on time.
+        steps = steps - spent - len(g) * count // 500 - 500 if count else 0
