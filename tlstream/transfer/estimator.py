@@ -79,10 +79,11 @@ class TransferEstimator(BaseEstimator):
         domains = check_domains(sample_domain, rows_of(X))
         if y is None and (domains >= 0).any():
             raise InputError("source rows need labels; pass y, or sample_domain=-1 for unlabelled target rows")
+        given = y
         y, labelled = (np.empty(0), domains > 0) if y is None else checked_labels(y, domains, self._task == "classify")
         ids, picked = _per_row(ids, np.uint64, "ids", len(domains)), _per_row(picked, bool, "picked", len(domains))
         begun = hasattr(self, "engine_")
-        schema = self.schema_ if begun else settle_schema(X, domains, self._task) if is_table(X) else None
+        schema = self.schema_ if begun else settle_schema(X, given, domains, self._task) if is_table(X) else None
         X = checked_features(X, schema, getattr(self, "width_", None), type(self).__name__)
         names = {f"source {number}" for number in np.unique(domains[domains >= 0])}
         if (count := len(names | (self.engine_.sources.keys() if begun else set()))) > MOST_SOURCES:

@@ -18,11 +18,15 @@ SCHEMA_ROWS = 20_000
 NO_LABEL = "Input y contains NaN or None in {}; only a target row (sample_domain=-1) may be without a label"
 
 
-def settle_schema(X: Any, domains: np.ndarray, task: str) -> Schema:
-    table, rng = to_arrow(X), np.random.default_rng(0)
+def settle_schema(X: Any, y: Any, domains: np.ndarray, task: str) -> Schema:
+    """Outputs that come as a table keep their names, under which a saved model reports them."""
+    table, rng, names = to_arrow(X), np.random.default_rng(0), ()
+    if task == "regress" and is_table(y) and not set((outputs := to_arrow(y)).column_names) & set(table.column_names):
+        names = tuple(outputs.column_names)
+        table = pa.table([*table.columns, *outputs.columns], [*table.column_names, *names])
     sides = (np.flatnonzero(mask) for mask in (domains >= 0, domains < 0))
     source, target = ([table.take(rows[draw(len(rows), SCHEMA_ROWS, rng)])] if len(rows) else [] for rows in sides)
-    return infer_schema(Roles(label=(), task=task), source, target)
+    return infer_schema(Roles(label=names, task=task), source, target)
 
 
 def rows_of(X: Any) -> int:

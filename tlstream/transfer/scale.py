@@ -30,6 +30,12 @@ def moments(X: Any) -> tuple[np.ndarray, np.ndarray]:
     return mean, np.where(variance > (1e-14 * mean) ** 2, variance, 0.0)
 
 
+def indicators(mean: np.ndarray, variance: np.ndarray, known: np.ndarray | None) -> np.ndarray:
+    """The `known` 0/1 columns, and those whose moments show them to be such."""
+    found = (variance > 0) & np.isclose(variance, mean * (1 - mean), rtol=1e-6, atol=0)
+    return found if known is None else found | known
+
+
 def units(variance: np.ndarray, indicator: np.ndarray | None = None) -> np.ndarray:
     """What to divide each column by. A category's 0/1 column stays as it is, or a rare value would dwarf the rest."""
     return np.where((variance > 0) if indicator is None else (variance > 0) & ~indicator, np.sqrt(variance), 1.0)

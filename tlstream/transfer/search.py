@@ -13,8 +13,9 @@ from tlstream.transfer.pool import ranks
 from tlstream.transfer.scale import divided
 from tlstream.transfer.svr import PoolSVR
 
-TRAINED, JUDGED = 1500, 3000
-CLOSER_LOOK = 6  # times as many rows, where few of them become support vectors
+TRAINED = 2000  # rows, and twice as many judge
+MOST_TRAINED = 16_000
+WORK = 2.5e9  # rows × support vectors × (values in a row + 30), for one fit of the closer look
 MOST_STEPS = 8
 Setting = tuple[int, float, float]  # which scale, log2 C, log2 gamma
 
@@ -27,7 +28,7 @@ class Trial:
     ) -> None:
         self.classify, self.support = classify, 0
         groups = np.unique(y, return_inverse=True)[1] if classify else np.zeros(len(y), int)
-        counts, room = np.bincount(groups), trained * (1 + JUDGED // TRAINED)
+        counts, room = np.bincount(groups), 3 * trained
         quota = np.ceil(room * np.maximum(counts / len(y), 0.2 / len(counts)))
         places = ranks(groups, rng.random(len(y)))
         rows = np.flatnonzero(places < quota[groups])
@@ -49,7 +50,7 @@ class Trial:
         scores, y = svm.decision_function(X[out]), self.y[out]
         margins = scores * (2 * y - 1) if scores.ndim == 1 else scores[np.arange(len(y)), y]
         # A softened error tells settings apart even when they make the same few mistakes.
-        return expit(-8 * margins)
+        return expit(-12 * margins)
 
     def _distances(self, X: Any, out: np.ndarray, C: float, gamma: float) -> np.ndarray:
         svr = PoolSVR(X[~out], self.y[~out], C, gamma)
@@ -63,7 +64,7 @@ def descend(loss: Callable[[Setting], float], start: Setting, moves: Sequence[tu
     for _ in range(MOST_STEPS):
         for move in moves:
             tried = (best[0], best[1] + move[0], best[2] + move[1])
-            if (not move[0] or -3 <= tried[1] <= 8) and loss(tried) < 0.99 * loss(best):
+            if (not move[0] or -3 <= tried[1] <= 8) and loss(tried) < 0.995 * loss(best):
                 best = tried
                 moves.insert(0, moves.pop(moves.index(move)))
                 break
@@ -87,9 +88,17 @@ def search(
         (i, math.log2(C or (4 if classify else 1)), math.log2(gamma or guess)) for i, (_, guess) in enumerate(scales)
     ]
     moves = [(0.0, 1.5), (0.0, -1.5)] * (gamma is None) + [(2.0, 0.0), (-2.0, 0.0)] * (C is None)
-    moves += [(2.0, -1.5)] * (C is None and gamma is None)
-    trial = Trial(X, y, classify, units, TRAINED if classify else TRAINED * 2 // 3, rng)
+    moves += [(2.0, -1.5), (-2.0, 1.5)] * (C is None and gamma is None)
+    trial = Trial(X, y, classify, units, TRAINED, rng)
     best = descend(trial.loss, min(starts, key=lambda start: trial.loss(start) * (1 + 0.03 * start[0])), moves)
-    if len(y) > 4 * TRAINED and trial.support < TRAINED / 3:
-        best = descend(Trial(X, y, classify, units, CLOSER_LOOK * TRAINED, rng).loss, best, moves)
+    # More rows bear a sharper kernel, so look again with as many as can be afforded.
+    cost = (
+        trial.support
+        / TRAINED
+        * (X.size / len(y) + 30)
+        * (math.sqrt(len(np.unique(y)) / 2) if classify else 4 * y.shape[1])
+    )
+    closer = int(min(math.sqrt(WORK / max(cost, 1.0)), MOST_TRAINED, 0.75 * len(y)))
+    if closer > 1.5 * TRAINED:
+        best = descend(Trial(X, y, classify, units, closer, rng).loss, best, moves)
     return units[best[0]], C or 2.0 ** best[1], gamma or 2.0 ** best[2]

@@ -12,7 +12,7 @@ from tlstream.state import stored
 from tlstream.svm.markov_svc import MarkovSVC
 from tlstream.transfer.nystroem import draw
 from tlstream.transfer.pool import Pool
-from tlstream.transfer.scale import divided, moments, units
+from tlstream.transfer.scale import divided, indicators, moments, units
 from tlstream.transfer.search import search
 from tlstream.transfer.svr import PoolSVR
 
@@ -55,9 +55,9 @@ def plan_source(
     True
     """
     rng, classify = np.random.default_rng(random_state), task == "classify"
-    variance = moments(X[draw(len(y), max(1000, SCALE_VALUES * len(y) // max(1, X.size)), rng)])[1]
+    mean, variance = moments(X[draw(len(y), max(1000, SCALE_VALUES * len(y) // max(1, X.size)), rng)])
     # Columns in one unit, such as pixels or word counts, are often best left as they are.
-    options = [units(variance, indicator), np.ones(len(variance))][: 1 if gamma else 2]
+    options = [units(variance, indicators(mean, variance, indicator)), np.ones(len(variance))][: 1 if gamma else 2]
     scales = [(unit, 1 / (float((variance / unit**2).sum()) or 1.0)) for unit in options]
     classes, counts = np.unique(y if classify else [0, 1], return_counts=True)
     if len(y) >= SEARCH_FROM and len(classes) > 1 and not (C and gamma):
@@ -137,7 +137,8 @@ class SourceSummary:
         summary = SourceSummary(plan, self.seed)
         summary.pool.merge(self.pool)
         if self.pool.by_class:
-            summary.svm.partial_fit(divided(self.pool.X, plan.unit), self.pool.y)
+            stands_for = self.pool.weights * self.rows / len(self.pool)
+            summary.svm.partial_fit(divided(self.pool.X, plan.unit), self.pool.y, sample_weight=stands_for)
         return summary
 
     def settle(self) -> None:

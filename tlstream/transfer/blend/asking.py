@@ -9,9 +9,8 @@ from tlstream.transfer.experts.neighbours import squared_distances
 from tlstream.transfer.experts.views import View
 from tlstream.transfer.nystroem import draw
 
-CANDIDATES = 1024
+CANDIDATES = 512
 CONSIDERED = 20_000
-KNOBS = {"pow": 1.0, "own": 1.0, "noise": 1.0, "dis": 0.0, "flat": 0.3}
 
 
 def ask(committee: Committee | None, X: Any, n: int, rng: np.random.Generator) -> np.ndarray:
@@ -26,7 +25,7 @@ def ask(committee: Committee | None, X: Any, n: int, rng: np.random.Generator) -
     stakes = np.ones(len(rows))
     if committee.classes is not None and len(committee.classes) > 1:
         top = np.sort(committee.probabilities(committee.blocks(X[rows]).apply(committee.blended)), axis=1)
-        stakes = (1 - top[:, -1] + top[:, -2] + 1e-3) ** KNOBS["pow"]
+        stakes = 1 - top[:, -1] + top[:, -2] + 1e-3
     # Drawn in proportion to the stakes, without replacement.
     order = np.argsort(rng.exponential(size=len(rows)) / stakes**2)[: max(CANDIDATES, 2 * n)]
     rows, stakes = rows[order], stakes[order]
@@ -37,7 +36,7 @@ def _covariance(committee: Committee, X: Any) -> np.ndarray:
     """What the labels so far leave open about these rows, in units of the noise, averaged over the experts."""
     blocks, judges = committee.blocks(X), committee.judges
     shares = np.array([committee.weights[correction.experts].sum() for correction in committee.corrections])
-    shares = shares + KNOBS["flat"] / len(shares)
+    shares += 0.3 / len(shares)  # the weights themselves are in doubt
     parts = []
     for correction, share in zip(committee.corrections, shares / shares.sum(), strict=True):
         P = committee.features(blocks, correction.features)
@@ -62,8 +61,8 @@ def _greedy(C: np.ndarray, stakes: np.ndarray, n: int) -> np.ndarray:
     free, picks = np.ones(len(C), bool), np.empty(n, int)
     for turn in range(n):
         variance = np.maximum(np.diag(C), 0)
-        noise = KNOBS["noise"] * variance.mean() + 1e-9
-        gain = stakes ** KNOBS["own"] * ((C * C) @ stakes) / (variance + noise)
+        noise = variance.mean() + 1e-9
+        gain = np.sqrt(stakes) * ((C * C) @ stakes) / (variance + noise)
         best = picks[turn] = np.where(free, gain, -np.inf).argmax()
         free[best], column = False, C[best] / np.sqrt(variance[best] + 0.1 * noise)
         C -= np.outer(column, column)

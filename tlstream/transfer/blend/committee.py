@@ -9,46 +9,50 @@ from scipy.special import softmax
 
 from tlstream.state import stored
 from tlstream.transfer.blend.corrections import Correction
-from tlstream.transfer.blend.labels import HORIZON, LabelTable, Rows, in_true_shares, recent
+from tlstream.transfer.blend.labels import HORIZON, JUDGES, LabelTable, Rows, in_true_shares, recent
 from tlstream.transfer.blend.local import Local
 from tlstream.transfer.blend.minimax import MOST_CLASSES, Minimax
-from tlstream.transfer.blend.weighing import USUAL_POWER, fit_power, log_odds, weigh
+from tlstream.transfer.blend.teacher import Teacher
+from tlstream.transfer.blend.weighing import Evidence, fit_power, log_odds
 from tlstream.transfer.experts.building import coded
 from tlstream.transfer.experts.panel import Blocks, Linear, Panel, combine
 from tlstream.transfer.experts.roster import FROM_A_SOURCE, ROLES, TARGET_ONLY, Key
 from tlstream.transfer.source import SourceSummary
 
-JUDGES = 256  # the latest labels, on which the experts are weighed
 SPARE_JUDGES = 48  # older ones, shared by the classes
-SLACK = 64  # rows retire this many at a time
+SLACK = 32  # rows retire this many at a time
+REWEIGH = 1 / 16  # the share of new judges at which the weights, and the experts without any, are brought up to date
 Columns = dict[str, np.ndarray]
 
 
 @stored("Committee")
 class Committee:
-    """Built afresh whenever the panel or an old label changes; in between, `learn` adds labels at a fixed cost.
-
-    `svms` holds each source's summary, and under "" that of the target's older labels, if there is one.
-    """
+    """Built afresh whenever the panel or an old label changes; in between, `learn` adds labels at a fixed cost."""
 
     def __init__(
-        self, panel: Panel, svms: dict[str, SourceSummary], classes: np.ndarray | None, table: LabelTable
+        self,
+        panel: Panel,
+        sources: dict[str, SourceSummary],
+        classes: np.ndarray | None,
+        table: LabelTable,
+        teacher: Teacher,
     ) -> None:
-        self.panel, self.svms, self.classes, self.table = panel, svms, classes, table
+        self.panel, self.classes, self.table = panel, classes, table
+        self.svms = sources | ({"": teacher.summary} if teacher.summary else {})
         rows = table.rows() if table.count else None
-        pools = [summary.sample for name, summary in svms.items() if name]
+        pools = [summary.sample for summary in sources.values()]
         self.usual = self._usual(pools, rows)
         self._seat(len(self.usual))
         self.local = Local(0.05 if classes is not None else 100.0)
         self.minimax: Minimax | None = None
         self.judges: Columns = {}
-        self.power = USUAL_POWER
+        self.retire_at = JUDGES + SLACK
         if rows:
-            self._hear(rows)
+            self._hear(rows, teacher)
         elif ("tlmpm", "") in self.keys and panel.source_moments:
             nothing = np.empty((0, panel.source_moments.means.shape[1]))
             self.minimax = Minimax(len(self.usual), panel.source_moments, nothing, np.empty(0, int), np.empty(0))
-        self.refresh()
+        self._reweigh()
 
     def _usual(self, pools: list[Any], rows: Rows | None) -> np.ndarray:
         """The sources' mean label or, without a source, the target's."""
@@ -72,7 +76,7 @@ class Committee:
         self.keys = list(self.opinions)
         groups = defaultdict(list)
         for number, (role, _) in enumerate(self.keys):
-            _, features, freedom = ROLES[role]
+            features, freedom = ROLES[role].features, ROLES[role].freedom
             if features and role in FROM_A_SOURCE:
                 groups[features, freedom / self.panel.noise, 0.02 / self.panel.noise].append(number)
             elif features:
@@ -83,9 +87,12 @@ class Committee:
             precision = 1 / np.append(np.full(width, freedom), level)
             self.corrections.append(Correction(features, experts, precision, outputs))
 
-    def _hear(self, rows: Rows) -> None:
+    def _hear(self, rows: Rows, teacher: Teacher) -> None:
         """Take in the whole table."""
-        self.judges = judges = self._described(self.blocks(rows.X), rows, skip=("tlmpm", ""))
+        blocks = self.blocks(rows.X)
+        if teacher.summary:
+            blocks["svm", ""] = teacher.held_out(rows.serial, blocks["svm", ""], self.classes)
+        self.judges = judges = self._described(blocks, rows, skip=("tlmpm", ""))
         judges["weight"] = self.table.weights(rows.serial)
         judges["weight"] = self._balanced(HORIZON)
         self._retire()
@@ -105,31 +112,54 @@ class Committee:
         if self.minimax:
             self.minimax.learn(new["minimax"][:, :-1], new["code"])
         self.judges = {name: np.concatenate([old, new[name]]) for name, old in self.judges.items()} or new
-        if len(self.judges["code"]) > JUDGES + SPARE_JUDGES + SLACK:
+        if len(self.judges["code"]) > self.retire_at:
             self._retire()
-        self.refresh()
-
-    def refresh(self) -> None:
         vars(self).pop("blended", None)
-        judges, prior = self.judges, self._prior()
-        products, rows = np.zeros((len(prior), len(prior))), 0.0
+        if self.table.count - self.weighed_at >= min(self.table.count, JUDGES) * REWEIGH:
+            self._reweigh()
+            return
+        judges, local = self.judges, self.keys.index(("target_local", ""))
+        for correction in self.corrections:
+            if self.weights[correction.experts].any():
+                correction.fit(judges[correction.features], judges["residuals"], judges["weight"])
+        if self.weights[local]:
+            self.local.fit(judges["columns"][:, :-1], judges["residuals"][:, local], judges["weight"])
+
+    def _reweigh(self) -> None:
+        self.weighed_at = self.table.count
+        judges, count = self.judges, len(self.keys)
+        products, rows = np.zeros((count, count)), 0.0
         if judges:
             held = judges["residuals"].astype(float)
             for correction in self.corrections:
-                fitted = correction.fit(judges[correction.features], judges["residuals"], judges["weight"])
+                fitted = correction.held_out(judges[correction.features], judges["residuals"], judges["weight"])
                 held[:, correction.experts] = fitted
             local = self.keys.index(("target_local", ""))
-            held[:, local] = self.local.fit(judges["columns"][:, :-1], held[:, local], judges["weight"])
-            weights = self._balanced(JUDGES + SLACK)
-            flat = (held * np.sqrt(weights)[:, None, None]).transpose(1, 0, 2).reshape(len(prior), -1)
+            held[:, local] = self.local.held_out(judges["columns"][:, :-1], held[:, local], judges["weight"])
+            weights = self._balanced(JUDGES)
+            flat = (held * np.sqrt(weights)[:, None, None]).transpose(1, 0, 2).reshape(count, -1)
             products, rows = flat @ flat.T, weights.sum()
-        self.weights = weigh(products, rows, prior)
-        alone = np.flatnonzero([role in TARGET_ONLY for role, _ in self.keys])
-        self.target_weights = np.zeros(len(prior))
-        self.target_weights[alone] = weigh(products[np.ix_(alone, alone)], rows, prior[alone])
+        # Where a class is rare, its few rows are all the evidence there is.
+        others = len(judges["code"]) - np.bincount(judges["code"]).max() if judges else 0
+        self.evidence = Evidence(products, rows, len(self.usual), 1 + self.rarity * 100 / (others + 5))
+        self.weights = self.weigh(np.ones(len(self.keys), bool))
+        # An average of experts is less sure than it might be, but of a rare class it has the share about right.
+        self.power = 1.4 - 0.4 * self.rarity
         if judges and self.classes is not None:
             Y = np.eye(len(self.usual))[judges["code"]]
-            self.power = fit_power(log_odds(Y - self.weights @ held, self.softness), Y, weights * ~judges["picked"])
+            self.power = fit_power(
+                log_odds(Y - self.weights @ held, self.softness), Y, weights * ~judges["picked"], self.power
+            )
+
+    def weigh(self, seated: np.ndarray) -> np.ndarray:
+        """The blend's weights if only the `seated` experts took part."""
+        wary = np.array([role in TARGET_ONLY or role == "remapped" for role, _ in self.keys])
+        return self.evidence.weigh(self._prior(), seated, wary)
+
+    def target_only(self) -> Linear:
+        """The blend of the experts that use no source."""
+        alone = np.array([role in TARGET_ONLY for role, _ in self.keys])
+        return self.function(self.evidence.nearest(self._prior(), alone)[0])
 
     @property
     def shares(self) -> np.ndarray:
@@ -139,9 +169,18 @@ class Committee:
         return np.array([self.table.counts.get(label, 0) for label in self.classes.tolist()]) / max(self.table.count, 1)
 
     @property
+    def expected_shares(self) -> np.ndarray:
+        """`shares`, with the sources' counting for a few labels more."""
+        return (self.table.count * self.shares + 50 * self.usual) / (self.table.count + 50)
+
+    @property
+    def rarity(self) -> float:
+        """From 0 to 1, as all classes but the largest fall from a tenth of the rows to a hundredth."""
+        return 0.0 if self.classes is None else float(np.clip(-np.log10(1.001 - self.expected_shares.max()) - 1, 0, 1))
+
+    @property
     def softness(self) -> float:
-        shares = (self.table.count * self.shares + 50 * self.usual) / (self.table.count + 50)
-        return float(np.clip(0.2 * np.sort(shares)[-2:][0], 0.002, 0.1))
+        return float(np.clip(0.4 * np.sort(self.expected_shares)[-2:][0], 0.001, 0.06))
 
     def probabilities(self, F: np.ndarray) -> np.ndarray:
         return softmax(self.power * log_odds(F, self.softness), axis=1)
@@ -194,7 +233,7 @@ class Committee:
         }
 
     def _balanced(self, latest: int) -> np.ndarray:
-        old = self.judges["serial"] < self.table.count - latest - SPARE_JUDGES
+        old = self.judges["serial"] < self.table.count - latest - SLACK
         return in_true_shares(self.judges["code"], self.judges["weight"], old, self.shares)
 
     def _retire(self) -> None:
@@ -203,6 +242,7 @@ class Committee:
         for correction in self.corrections:
             correction.retire(judges[correction.features][~stay], judges["residuals"][~stay], judges["weight"][~stay])
         self.judges = {name: column[stay] for name, column in judges.items()}
+        self.retire_at = max(int(stay.sum()), JUDGES) + SLACK
 
     def _prior(self) -> np.ndarray:
         """Experts that know only the labels start from nothing, and the target's SVM gains with every one it saw."""
@@ -210,7 +250,7 @@ class Committee:
         prior = np.array([self.panel.priors.get(key, ROLES[key[0]].prior) for key in self.keys])
         for number, (role, _) in enumerate(self.keys):
             if role == "target_svm":
-                prior[number] = self.svms[""].rows / 200
+                prior[number] *= self.svms[""].rows / 400
             elif role not in FROM_A_SOURCE and role != "tlmpm":
                 prior[number] *= labels / (labels + 4)
-        return prior
+        return prior * np.array([ROLES[role].rare for role, _ in self.keys]) ** self.rarity

@@ -5,14 +5,14 @@ turns its residual e into e / (1 - wᵢ ψᵢᵀA⁻¹ψᵢ), so every label jud
 """
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 
 from tlstream.state import stored
 
 
-def inverse_root(A: np.ndarray) -> np.ndarray:
-    """The triangular R with A⁻¹ = RRᵀ."""
-    return dtrtri(dpotrf(A)[0], overwrite_c=True)[0]
+def inverted(factor: np.ndarray) -> np.ndarray:
+    """From the Cholesky factor of A, the triangular R with A⁻¹ = RRᵀ."""
+    return dtrtri(factor, overwrite_c=True)[0]
 
 
 @stored("Correction")
@@ -27,26 +27,27 @@ class Correction:
 
     def retire(self, P: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -> None:
         """Keep of these rows only the sums that the fit needs."""
-        self.past, self.past_pull = self._sums(P.astype(float), self._own(residuals), weights)
+        self.past, self.past_pull = self._sums(P, residuals, weights)
 
     def fit(self, P: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Fit to the retired rows and these. Return these rows' held-out residuals."""
-        P, own = P.astype(float), self._own(residuals)
-        A, pull = self._sums(P, own, weights)
-        root = inverse_root(A)
-        coef, spread = root @ (root.T @ pull), P @ root
-        self.coef = coef.reshape(self.coef.shape)
+        """Fit to the retired rows and these. Return A's Cholesky factor."""
+        A, pull = self._sums(P, residuals, weights)
+        factor = dpotrf(A)[0]
+        self.coef = np.ascontiguousarray(dpotrs(factor, pull)[0]).reshape(self.coef.shape)
+        return factor
+
+    def held_out(self, P: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """`fit`, and return what each row's residuals would be had it been left out."""
+        spread = P @ inverted(self.fit(P, residuals, weights)).astype(np.float32)
         kept = 1 - weights * np.einsum("ij,ij->i", spread, spread)
-        return ((own - P @ coef) / np.maximum(kept, 1e-9)[:, None]).reshape(len(P), *self.coef.shape[1:])
+        fitted = (P @ self.coef.reshape(len(self.coef), -1)).reshape(len(P), *self.coef.shape[1:])
+        return (residuals[:, self.experts] - fitted) / np.maximum(kept, 1e-5)[:, None, None]
 
     def doubt(self, P: np.ndarray, weights: np.ndarray, candidates: np.ndarray) -> np.ndarray:
         """Rows whose products are the covariance of the correction at the candidates, in units of the noise."""
-        return candidates @ inverse_root(self.past + (P.T * weights) @ P)
+        return candidates @ inverted(dpotrf(self.past + (P.T * weights) @ P)[0])
 
-    def _own(self, residuals: np.ndarray) -> np.ndarray:
-        return residuals[:, self.experts].reshape(len(residuals), self.past_pull.shape[1]).astype(float)
-
-    def _sums(self, P: np.ndarray, own: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _sums(self, P: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         root = np.sqrt(weights)[:, None]
-        P = P * root
+        P, own = P * root, residuals[:, self.experts].reshape(len(P), self.past_pull.shape[1])
         return self.past + P.T @ P, self.past_pull + P.T @ (own * root)

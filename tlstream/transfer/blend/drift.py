@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import xlogy
 
 from tlstream.kernels.kernel import Kernel
 from tlstream.state import stored
 from tlstream.transfer.nystroem import Nystroem, stack
-from tlstream.transfer.scale import divided, moments, units
+from tlstream.transfer.scale import divided, indicators, moments, units
 
 BLOCK = 400  # rows that are compared at a time
 FLOOR = 0.02  # the least squared MMD that counts, with a kernel about as wide as the data
@@ -57,11 +58,14 @@ class RowDrift:
                     mean,
                 )
                 return False
-        moved, variance = self.features is not None, moments(X)[1]
-        self.unit = units(variance)
-        kernel = Kernel("rbf", 0.5 / max(np.count_nonzero(variance), 1))
-        self.features = Nystroem(kernel, divided(X[:: X.shape[0] // 48], self.unit))
-        self.reference = self.last = self._mean(X)
+        # Half the block sets the scale and the other half the reference, which later rows can then resemble.
+        moved, (centre, variance) = self.features is not None, moments(X[::2])
+        self.unit = (
+            np.ones(len(variance)) if sparse.issparse(X) else units(variance, indicators(centre, variance, None))
+        )
+        kernel = Kernel("rbf", 0.5 / ((variance / self.unit**2).sum() or 1.0))
+        self.features = Nystroem(kernel, divided(X[:: 2 * (X.shape[0] // 96)], self.unit))
+        self.reference = self.last = self._mean(X[1::2])
         self.blocks = 1
         return moved
 

@@ -8,9 +8,9 @@ from tlstream.errors import InputError
 from tlstream.state import stored
 from tlstream.svm.inputs import all_classes
 from tlstream.svm.markov_svc import MOST_CLASSES
-from tlstream.transfer.blend.committee import JUDGES, Committee
+from tlstream.transfer.blend.committee import Committee
 from tlstream.transfer.blend.drift import SPANS, DriftLog, RowDrift, worse_lately
-from tlstream.transfer.blend.labels import KnownIds, LabelTable, Rows
+from tlstream.transfer.blend.labels import JUDGES, KnownIds, LabelTable, Rows
 from tlstream.transfer.blend.scores import Scoreboard
 from tlstream.transfer.blend.stand_in import StandIn
 from tlstream.transfer.blend.teacher import Teacher
@@ -93,10 +93,10 @@ class Engine:
         rows = Rows(
             X[new], y[new], serial, np.zeros(len(new), np.uint64) if ids is None else ids[new], named, picked[new]
         )
-        if len(rows) > 2 * TESTED:
-            self.teacher.teach(self.table, rows[:-TESTED], self._borrowed())
-            self.table.add(rows[:-TESTED][np.arange(len(rows) - TESTED)])
-            rows, self.committee = rows[np.arange(len(rows) - TESTED, len(rows))], None
+        if len(rows) > 3 * TESTED:
+            self._teach(rows[:-TESTED])
+            self.table.add(rows[np.arange(len(rows) - TESTED)])
+            rows = rows[-TESTED:]
         self.refresh(rows)
         done = 0
         while done < len(rows):
@@ -105,6 +105,8 @@ class Engine:
             self._test_then_learn(rows[np.arange(done, done + step)])
             done += step
             self.refresh(rows[done:])
+        if self.teacher.due(self.table.count, len(new)):
+            self._teach()
         self._watch_labels()
         return len(new)
 
@@ -131,18 +133,15 @@ class Engine:
         """Rebuild whatever is out of date. The features of `arriving` rows may be used, but not their labels."""
         for summary in self.sources.values():
             summary.settle()
-        if self.teacher.teach(self.table, None, self._borrowed()):
-            self.committee = None
         seen = max(self.fresh_rows, self.table.count + len(arriving or ()) if len(self.sample) < SAMPLE else 0)
         if seen and (self.sources or self.table.count):
             if self.panel is None or seen >= self.rebuild_at:
                 target = self._target_rows(arriving)
                 seed = self.settings["random_state"]
                 self.panel = build_panel(self.sources, target, self.classes, self.settings["indicator"], seed)
-                self.committee, self.rebuild_at = None, int(seen * (2 if seen < SAMPLE else 8))
+                self.committee, self.rebuild_at = None, int(seen * (2.5 if seen < SAMPLE else 10))
             if self.committee is None:
-                own = {"": self.teacher.summary} if self.teacher.summary else {}
-                self.committee = Committee(self.panel, self.sources | own, self.classes, self.table)
+                self.committee = Committee(self.panel, self.sources, self.classes, self.table, self.teacher)
         if self.stand_in and self.ready:
             self.stand_in.refit(list(self.sources.values()), self.table, self.sources_changed)
         self.sources_changed = False
@@ -154,7 +153,7 @@ class Engine:
         seed = self.settings["random_state"]
         target = X[draw(X.shape[0], SAMPLE, np.random.default_rng(seed))]
         panel = build_panel(self.sources, target, self.classes, self.settings["indicator"], seed)
-        return Committee(panel, self.sources, self.classes, self.table)
+        return Committee(panel, self.sources, self.classes, self.table, self.teacher)
 
     def _target_rows(self, arriving: Rows | None) -> Any:
         """The sample, filled up with the latest labelled rows if they outnumber it."""
@@ -164,8 +163,10 @@ class Engine:
             parts.append(rows.X[draw(len(rows), SAMPLE - len(self.sample), self.rng)])
         return stack(parts)
 
-    def _borrowed(self) -> Any:
-        return next((summary.plan for summary in self.sources.values() if summary.plan.rows), None)
+    def _teach(self, *arriving: Rows) -> None:
+        borrowed = next((summary.plan for summary in self.sources.values() if summary.plan.rows), None)
+        self.teacher.teach(Rows.join([*self.table.blocks, *arriving]), self.classes, borrowed)
+        self.committee = None
 
     def answer(self, X: Any, role: str | None = None) -> np.ndarray:
         """Probabilities or outputs: the model's, or those of the experts in one role."""
@@ -191,11 +192,6 @@ class Engine:
     def source_shares(self) -> dict[str, float]:
         total = sum(summary.sample.rows for summary in self.sources.values())
         return {name: summary.sample.rows / total for name, summary in self.sources.items()}
-
-    def class_shares(self) -> np.ndarray:
-        """Among the target's labels; the sources' count for 50 more."""
-        assert self.committee
-        return (self.table.count * self.committee.shares + 50 * self.committee.usual) / (self.table.count + 50)
 
     def weights(self) -> dict[str, dict[str, float]]:
         """The blend's weights, summed by role and by source."""
@@ -223,7 +219,7 @@ class Engine:
             answers = [
                 F,
                 self._sources_say(lambda name: blocks["svm", name]) if self.sources else None,
-                blocks.apply(committee.function(committee.target_weights)) if self.table.count else None,
+                blocks.apply(committee.target_only()) if self.table.count else None,
                 np.tile(self._guess(), (len(rows), 1)),
             ]
             rare = None
@@ -237,7 +233,8 @@ class Engine:
             self.scores.mark(self.table.count, self.weights())
 
     def rarest(self) -> int:
-        shares = self.class_shares()
+        assert self.committee
+        shares = self.committee.expected_shares
         return int(np.where(shares > 0, shares, np.inf).argmin())
 
     def _guess(self) -> np.ndarray:

@@ -17,7 +17,7 @@ def describe(engine: Engine, schema: Schema | None) -> dict[str, Any]:
     rare = None
     if classes is not None and len(classes) > 1 and engine.committee:
         rarest = engine.rarest()
-        if (share := engine.class_shares()[rarest]) < RARE_SHARE * 2 / len(classes):
+        if (share := engine.committee.expected_shares[rarest]) < RARE_SHARE * 2 / len(classes):
             rare = {"class": text(classes.tolist()[rarest])} | engine.scores.rare(classes[rarest], share)
     current = engine.observed - drifts.at_row < FRESH_ROWS and engine.table.count - drifts.at_label < FRESH_LABELS
     return {

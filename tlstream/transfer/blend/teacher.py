@@ -5,52 +5,67 @@ from typing import Any
 import numpy as np
 
 from tlstream.state import stored
-from tlstream.transfer.blend.committee import JUDGES
-from tlstream.transfer.blend.labels import HORIZON, LabelTable, Rows
+from tlstream.transfer.blend.labels import JUDGES, LabelTable, Rows
 from tlstream.transfer.source import SourcePlan, SourceSummary, plan_source
 
-LEAST, MOST = 256, 2048  # labels in a lesson; in between, half as many as it knows
+FIRST = 2 * JUDGES  # labels before there is an SVM
+MOST = 2048  # labels between two lessons
 
 
 @stored("TargetTeacher")
 class Teacher:
-    """Teaches labels in growing lessons, and never the latest ones, which judge the SVM."""
+    """Teaches the labels in growing lessons. The last rows of each are put to the SVM before it learns them."""
 
     def __init__(self, settings: dict[str, Any]) -> None:
         self.settings = settings
         self.summary: SourceSummary | None = None
-        self.taught = 0
-        self.planned = 0
+        self.taught = self.planned = 0
+        self.tested, self.answers = np.empty(0, int), np.empty((0, 0))
+        self.classes: np.ndarray | None = None
+
+    def due(self, labels: int, batch: int) -> bool:
+        """Whether a lesson is worth its time. A large `batch` of labels has cost as much already."""
+        waiting = labels - self.taught
+        return labels >= FIRST and waiting >= (JUDGES if batch >= JUDGES else np.clip(self.taught // 2, JUDGES, MOST))
+
+    def teach(self, rows: Rows, classes: np.ndarray | None, borrowed: SourcePlan | None) -> None:
+        """`rows` are the table's, and any that are about to join it."""
+        end = int(rows.serial[-1]) + 1
+        self._plan(rows[rows.serial < end - JUDGES], end - JUDGES, borrowed)
+        self._update(rows[(rows.serial >= self.taught) & (rows.serial < end - JUDGES)])
+        assert self.summary
+        test = rows[rows.serial >= end - JUDGES]
+        self.tested, self.answers, self.classes = test.serial, self.summary.answer(test.X, classes), classes
+        self._update(test)
+        self.taught = end
 
     def forget(self, serials: np.ndarray, table: LabelTable) -> None:
         """Start again if corrected rows were taught and the table still has everything; else teach them once more."""
         if self.summary and len(serials := serials[serials < self.taught]):
             rows = table.rows()
             if len(rows) == table.count:
-                self.summary, lesson = SourceSummary(self.summary.plan, self.summary.seed), rows.serial < self.taught
-            else:
-                lesson = np.isin(rows.serial, serials)
-            self.summary.update(rows.X[lesson], rows.y[lesson])
-            self.summary.settle()
+                self.summary = SourceSummary(self.summary.plan, self.summary.seed)
+                serials = np.arange(self.taught)
+            self._update(rows[np.isin(rows.serial, serials)])
 
-    def teach(self, table: LabelTable, arriving: Rows | None, borrowed: SourcePlan | None) -> bool:
-        """Give a lesson if one is due, and say so. `arriving` rows are about to join the table, with more behind."""
-        end = table.count + len(arriving) if arriving else table.count - JUDGES
-        if end - self.taught < np.clip(self.taught // 2, LEAST, MOST):
-            return False
-        rows = Rows.join([*table.blocks, arriving] if arriving else table.blocks)
-        rows = rows[rows.serial < end]
-        whole = len(rows) == end
-        # A search of its own is worth its time once the labels are as many as a source's pool.
-        if self.summary is None or (whole and end >= 3 * self.planned and (end >= MOST or not borrowed)):
-            search = end >= MOST or not borrowed
-            plan = plan_source(rows.X, rows.y, **self.settings) if search or not borrowed else borrowed
+    def held_out(self, serial: np.ndarray, answers: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
+        """The SVM's `answers`, with what it said before learning them for the rows that it was tested on."""
+        answers, tested = answers.copy(), np.isin(serial, self.tested)
+        earlier = self.answers[np.searchsorted(self.tested, serial[tested])]
+        answers[tested] = earlier if self.classes is None else earlier @ (self.classes[:, None] == classes)
+        return answers
+
+    def _plan(self, rows: Rows, end: int, borrowed: SourcePlan | None) -> None:
+        """A source's settings serve until the labels are many; a search of its own needs all of them at hand."""
+        search, whole = end >= MOST or not borrowed, len(rows) == end
+        if self.summary is None or (search and whole and end >= 3 * self.planned):
+            plan = borrowed if borrowed and not search else plan_source(rows.X, rows.y, **self.settings)
             self.summary, self.taught = SourceSummary(plan, self.settings["random_state"]), 0
             self.planned = plan.rows if search else 0
-        elif not self.summary.plan.rows and len(table.counts) > 1 and end > HORIZON:
+        elif not self.summary.plan.rows and len(np.unique(rows.y)) > 1:
             self.summary = self.summary.replanned(plan_source(rows.X, rows.y, **self.settings))
-        lesson = rows.serial >= self.taught
-        self.summary.update(rows.X[lesson], rows.y[lesson])
+
+    def _update(self, rows: Rows) -> None:
+        assert self.summary
+        self.summary.update(rows.X, rows.y)
         self.summary.settle()
-        self.taught = end
-        return True

@@ -5,29 +5,52 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 from scipy.special import softmax
 
-PULL = 20.0  # how many labels' worth of loss it costs to move all the weight away from the prior
+from tlstream.state import stored
+
+PULL = 10.0  # times √(rows / outputs): how many labels' worth of loss it costs to leave the prior altogether
+DOUBT = 0.1  # the odds, before any label, that no source is of use
 NEGLIGIBLE = 0.015
-USUAL_POWER, POWER_ROWS = 1.2, 6.0
+POWER_ROWS = 4.0
 
 
-def weigh(products: np.ndarray, rows: float, prior: np.ndarray) -> np.ndarray:
-    """The weights, 0 or more and summing to 1, that minimise the held-out squared error plus a pull to the prior.
+@stored("Evidence")
+class Evidence:
+    """How the experts did on held-out rows: the sums of products of their residuals, over `rows` rows of `outputs`.
 
-    `products` holds the sums of products of the experts' residuals over `rows` rows.
-
-    >>> weigh(np.diag([10.0, 1000.0]), 100, np.array([1.0, 1.0])).round(1).tolist()
+    >>> Evidence(np.diag([10.0, 1000.0]), 100, 2).weigh(np.ones(2), np.ones(2, bool), np.array([False, True])).round(1).tolist()
     [1.0, 0.0]
     """
-    weights = prior / prior.sum() if prior.any() else np.full(len(prior), 1 / len(prior))
-    if rows and products.any():
+
+    def __init__(self, products: np.ndarray, rows: float, outputs: int, caution: float = 1.0) -> None:
         losses = np.diag(products)
-        unit = max(losses.min(), 1e-4 * np.median(losses), 1e-9 * losses.max()) / rows
-        firm = 1e3 * (PULL + rows)  # holds the sum at 1
-        root = np.linalg.cholesky(products / unit + PULL * np.eye(len(prior)) + firm)
-        wanted = solve_triangular(root, PULL * weights + firm, lower=True, check_finite=False)
+        # In units of the best expert's loss on one row, a loss is about twice a negative log likelihood.
+        unit = max(losses.min(), 1e-4 * losses.mean()) / rows if losses.any() else 1.0
+        self.products, self.pull = products / (unit * caution), PULL * np.sqrt(max(rows, 8) / max(outputs, 2))
+        self.firm = 1e3 * (self.pull + rows)
+
+    def weigh(self, prior: np.ndarray, seated: np.ndarray, wary: np.ndarray) -> np.ndarray:
+        """Weights of 0 or more that sum to 1 over the `seated` experts. The `wary` do not take a source at its word.
+
+        They are averaged over two beliefs: that all experts are as good as `prior` says, and that only the wary are.
+        """
+        beliefs = [self.nearest(prior, seated), self.nearest(prior * wary, seated)]
+        odds = softmax([-beliefs[0][1], np.log(DOUBT) - beliefs[1][1] if (prior * wary).any() else -np.inf])
+        weights = odds[0] * beliefs[0][0] + odds[1] * beliefs[1][0]
+        weights[weights < NEGLIGIBLE * weights.max()] = 0.0
+        return weights / weights.sum()
+
+    def nearest(self, prior: np.ndarray, seated: np.ndarray) -> tuple[np.ndarray, float]:
+        """The weights that minimise the held-out squared error plus a pull to `prior`, and that minimum."""
+        products, prior = self.products[seated][:, seated], prior[seated] + 1e-12
+        prior /= prior.sum()
+        # The constant holds the sum at 1.
+        root = np.linalg.cholesky(products + self.pull * np.eye(len(prior)) + self.firm)
+        wanted = solve_triangular(root, self.pull * prior + self.firm, lower=True, check_finite=False)
         weights = nnls(root.T, wanted, maxiter=50 * len(prior))[0]
-    weights[weights < NEGLIGIBLE * weights.max()] = 0.0
-    return weights / weights.sum()
+        weights /= weights.sum()
+        everyone = np.zeros(len(seated))
+        everyone[seated] = weights
+        return everyone, weights @ products @ weights + self.pull * ((weights - prior) ** 2).sum()
 
 
 def log_odds(F: np.ndarray, softness: float) -> np.ndarray:
@@ -35,13 +58,13 @@ def log_odds(F: np.ndarray, softness: float) -> np.ndarray:
     return np.log(np.logaddexp(0.0, np.maximum(F / softness, -30.0)))
 
 
-def fit_power(L: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> float:
-    """The `a` for which softmax(a·L) best explains held-out labels, by Newton's method from a usual value."""
-    power, observed = USUAL_POWER, (L * Y).sum(axis=1)
+def fit_power(L: np.ndarray, Y: np.ndarray, weights: np.ndarray, usual: float) -> float:
+    """The `a` for which softmax(a·L) best explains held-out labels, by Newton's method from its `usual` value."""
+    power, observed = usual, (L * Y).sum(axis=1)
     for _ in range(3):
         P = softmax(power * L, axis=1)
         expected = (P * L).sum(axis=1)
-        slope = weights @ (observed - expected) - POWER_ROWS * (power - USUAL_POWER)
+        slope = weights @ (observed - expected) - POWER_ROWS * (power - usual)
         curvature = weights @ ((P * L * L).sum(axis=1) - expected**2) + POWER_ROWS
         power = float(np.clip(power + slope / curvature, power / 2, power * 2))
     return power

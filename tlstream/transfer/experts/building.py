@@ -166,8 +166,17 @@ class _Builder:
         """The odds on a source's SVM against its other experts, which have seen only the pool."""
         match = self.panel.matches[name]
         alike = np.exp(-max(match["mmd_before"] ** 2 - 2 * match["noise"], 0.0) / 0.003)
-        unseen = np.sqrt(max(self.sources[name].rows / len(self.labels[i]), 1.0))
+        # A class that the pool holds whole is no better known to the SVM.
+        unseen = np.sqrt(max(self.sources[name].rows / len(self.labels[i]) * self._thinning(i), 1.0))
         return float(alike * (unseen - 0.5) + 0.1 * np.log(unseen))
+
+    def _thinning(self, i: int) -> float:
+        """The weight in the pool of a row of the second largest class."""
+        Y, shares = self.labels[i], self.shares[i]
+        if self.classes is None:
+            return 1.0
+        second = np.argsort(shares @ Y)[-2:][0]
+        return float(shares @ Y[:, second] / max(Y[:, second].sum(), 1))
 
     def _nearest(self, i: int, name: str) -> tuple[Linear, float]:
         S, Y, shares = self.rows["direction"][i], self.labels[i], self.shares[i]
@@ -185,7 +194,7 @@ class _Builder:
             return {("view", "own"): ridge.coef, ("one", ""): ridge.constant[None]}, ridge.unexplained
         # Fitted with the classes evened out, which ranks a rare one better; the intercepts restore the shares.
         counts = Y.sum(axis=0)[present]
-        even = np.maximum(counts.mean() / counts / 4, 1.0)
+        even = np.maximum(counts.mean() / counts / 2, 1.0)
         codes = Y[:, present].argmax(axis=1)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             fitted = LogisticRegression(C=0.3 * min(S.shape[1], 30), max_iter=40).fit(S, codes, even[codes])
@@ -196,7 +205,7 @@ class _Builder:
 
     def _add_shared(self) -> None:
         panel, count = self.panel, len(self.sources)
-        unexplained = min(min(match["unexplained"] for match in panel.matches.values()), 0.75)
+        unexplained = min(min(match["unexplained"] for match in panel.matches.values()), 0.93)
         panel.noise = 0.03 + 0.7 * unexplained / (1 - unexplained)
         guesses = np.hstack([self._first_guess(i) for i in range(count)])
         centre = guesses.mean(axis=0)
@@ -227,7 +236,7 @@ class _Builder:
 
 def _merit(loss: float | None, best: float) -> float:
     """How far to mark down an expert that does worse than the best on the source's own rows."""
-    return 1.0 if loss is None else float(((best + 0.02) / (loss + 0.02)) ** 1.0)
+    return 1.0 if loss is None else float(((best + 0.02) / (loss + 0.02)) ** 1.5)
 
 
 def _part(indicator: np.ndarray | None, columns: np.ndarray) -> np.ndarray | None:

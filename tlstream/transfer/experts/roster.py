@@ -10,28 +10,29 @@ class Role(NamedTuple):
     """What the correction is linear in. Without features, the opinion is not corrected."""
     freedom: float = 1.0
     """The variance of the correction, against that of the noise."""
+    rare: float = 0.1
+    """What its prior is multiplied by when all classes but one are rare. Only smooth experts rank such rows well."""
 
 
 # One of each for every source. The noise is what the source's own held-out rows show.
 FROM_A_SOURCE = {
     "source": Role(0.25),
-    "corrected": Role(0.25, "joint"),
-    "transfer": Role(2.0, "joint"),
-    "aligned": Role(2.0, "own"),
-    "linear": Role(2.0, "columns", 0.1),
-    "neighbours": Role(1.0, "direction", 0.5),
-    "self_trained": Role(2.0, "root", 0.3),
+    "corrected": Role(0.75, "joint", rare=0.3),
+    "transfer": Role(2.0, "joint", rare=1.0),
+    "aligned": Role(2.0, "own", rare=1.0),
+    "linear": Role(1.0, "columns", 0.1, rare=3.0),
+    "neighbours": Role(1.5, "direction", 0.5),
+    "self_trained": Role(2.5, "root", 0.3),
     "graph": Role(1.0, "graph"),
 }
 # One of each in all. Their noise is fixed, since they must not depend on how far a source is trusted.
 SHARED = {
-    "tlmpm": Role(0.5),
+    "tlmpm": Role(0.5, rare=5.0),
     "remapped": Role(0.5, "opinions", 3.0),
-    "target_linear": Role(0.25, "columns", 3.0),
+    "target_linear": Role(0.5, "columns", 3.0),
     "target_kernel": Role(0.25, "own", 10.0),
-    "target_local": Role(0.5),
-    "target_svm": Role(0.0),
-    "learner": Role(0.0),
+    "target_local": Role(0.25),
+    "target_svm": Role(1.0),
 }
 ROLES = FROM_A_SOURCE | SHARED
 TARGET_ONLY = tuple(name for name in SHARED if name.startswith("target_"))

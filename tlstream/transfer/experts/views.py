@@ -1,6 +1,7 @@
 """Views: ways to turn a row into a short dense vector. No one scaling suits every table, so several are kept."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.utils.extmath import row_norms
 
 from tlstream.state import stored
 from tlstream.transfer.nystroem import stack
-from tlstream.transfer.scale import divided, moments, units
+from tlstream.transfer.scale import divided, indicators, moments, units
 
 # name: (what is done to a row, whether each domain is centred by itself, whether columns are scaled)
 VIEWS = {
@@ -62,15 +63,19 @@ class View:
         basis = np.eye(width, dtype=np.float32) if width <= WIDTH + SPARE else _principal(standard, labels, rng)
         rows = [np.asarray(X @ basis - offset @ basis, float) for X, offset in standard]
         spread = np.sqrt(moments(np.vstack(rows))[1].sum()) or 1.0
-        view.centre, view.matrix = frames[-1][0], basis / (spread * frames[-1][1][:, None])
+        view.centre, view.matrix = frames[-1][0], np.ascontiguousarray(basis / (spread * frames[-1][1][:, None]))
         return view, [_reined(Z / spread) for Z in rows[:-1]] + [view._project(shaped[-1])]
 
     def embed(self, X: Any) -> np.ndarray:
         return self._project(self._shaped(X))
 
+    @cached_property
+    def _offset(self) -> np.ndarray:
+        return self.centre @ self.matrix
+
     def _project(self, X: Any) -> np.ndarray:
         if sparse.issparse(X):
-            return _reined(X @ self.matrix - self.centre @ self.matrix)
+            return _reined(X @ self.matrix - self._offset)
         return _reined((X - self.centre) @ self.matrix)
 
     def _shaped(self, X: Any) -> Any:
@@ -101,6 +106,7 @@ def _frames(
     mean = np.average(means, axis=0, weights=sizes)
     pooled = np.average(variances + (means - mean) ** 2, axis=0, weights=sizes)
     pooled[pooled <= (1e-14 * mean) ** 2] = 0.0
+    indicator = indicators(mean, pooled, indicator)
     if apart:
         trust = sizes[-1] / (sizes[-1] + TRUSTED_ROWS)
         means[-1] += (1 - trust) * (mean - means[-1])
