@@ -14,7 +14,7 @@ from tlstream.state import stored
 
 KINDS = {"rbf": RBF, "linear": POLYNOMIAL, "poly": POLYNOMIAL, "laplacian": LAPLACIAN}
 # Waking a thread takes about as long as this many kernel values.
-THREAD_WORK = 400_000
+THREAD_WORK = 150_000
 # Beyond this many values, the linear kernel is quicker if the basis rows are summed first.
 COLLAPSE_WORK = 2_000_000
 _NO_PANELS = np.empty((0, 0), np.float32)
@@ -95,7 +95,7 @@ class Kernel:
         def work(start: int, stop: int) -> None:
             accumulate(*shared, asked[start:stop], basis.parts, used, coef, out, start)
 
-        in_parallel(work, len(asked), min(threads, len(asked) * len(used) // THREAD_WORK + 1), LANES)
+        in_parallel(work, len(asked), threads, LANES, THREAD_WORK // (len(used) + 1))
         return out
 
     def pack(self, rows: Rows) -> np.ndarray:

@@ -105,14 +105,15 @@ def exp2(_: Any, t: Any) -> Any:
 
     def emit(builder: Any, t: Any) -> Any:
         t = _larger(builder, t, _FLOATS(-60.0))
-        # Adding 1.5·2²³ rounds t to a whole number, which lands in the low bits with the exponent's bias of 127.
-        rounder = _FLOATS(1.5 * 2**23 + 127)
+        # Adding 1.5·2²³ rounds t to a whole number, which lands in the low bits, ready to join the exponent.
+        rounder = _FLOATS(1.5 * 2**23)
         whole = builder.fadd(t, rounder)
         rest = builder.fsub(t, builder.fsub(whole, rounder))
         power = _FLOATS(1.326472e-3)
         for term in (9.671513e-3, 5.550734e-2, 0.24022242, 0.69314698, 1.0):
             power = _call(builder, "fmuladd", _FLOATS, power, rest, _FLOATS(term))
-        return builder.fmul(power, builder.bitcast(builder.shl(builder.bitcast(whole, _INTS), _INTS(23)), _FLOATS))
+        exponent = builder.shl(builder.bitcast(whole, _INTS), _INTS(23))
+        return builder.bitcast(builder.add(builder.bitcast(power, _INTS), exponent), _FLOATS)
 
     return _lanes(t), _lanewise(emit)
 

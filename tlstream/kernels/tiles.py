@@ -17,6 +17,7 @@ RBF, LAPLACIAN, POLYNOMIAL = range(3)
 LOG2E = 1.4426950408889634
 # ‖q‖² − 2q·s + ‖s‖² loses about 1e-7 of its largest term. Past this size in the exponent, rows are subtracted.
 FAR = 256.0
+# Rows longer than a stretch are summed in groups, a stretch at a time.
 GROUP = 24
 STRETCH = 32
 # Lines that are a power of two apart would compete for the same few sets of the cache.

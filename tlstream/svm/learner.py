@@ -1,10 +1,11 @@
 """The default learner: one update for each subset of the stream, within a budget of support vectors."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from tlstream.kernels.threads import meanwhile
 from tlstream.state import stored
 from tlstream.svm.archive import Archive
 from tlstream.svm.budget import shed
@@ -77,8 +78,9 @@ class Learner:
                 batch = Examples.stack([self.archive.drain(), batch.take(np.arange(len(batch)))])
         touched, rough = np.zeros(len(counts), bool), max(self.tol, ROUGH_TOL)
         for subset in self._subsets(batch.labels):
+            examples = meanwhile(partial(batch.take, subset), threads)
             self._settle(touched, threads, rough)
-            touched = self._admit(batch.take(subset), threads)
+            touched = self._admit(examples(), threads)
         tol = max(self.tol, STREAM_TOL)
         for _ in range(RECALLS):
             if (self.surprises <= MOVED * self._support_sizes()).all():

@@ -1,0 +1,11 @@
+"""`MarkovSVC` beside scikit-learn's `SVC`, Intel's extension and two approximations (docs/svm.md)."""
+
+from threadpoolctl import threadpool_limits
+
+
+def run(data):
+    from benchmarks.svm import binary, large, streams
+
+    with threadpool_limits(1):
+        for part in (binary, large, streams):
+            part.run(data)

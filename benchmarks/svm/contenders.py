@@ -1,0 +1,101 @@
+"""Time a model on one thread. A peer runs in a process of its own, so that it can be stopped once it has lost."""
+
+import multiprocessing
+import signal
+import time
+from typing import NamedTuple
+
+import numpy as np
+from sklearn import svm
+from sklearnex import svm as intel
+from threadpoolctl import threadpool_limits
+
+from tlstream import MarkovSVC
+
+PEERS = {"sklearnex": (intel.SVC, {"n_jobs": 1}), "scikit-learn": (svm.SVC, {})}
+CACHES = (2000, 200)
+# A peer may always take this long, so that its time is shown wherever that is cheap.
+PATIENCE = 15
+# A fit this slow is not tried again with the smaller cache.
+SLOW = 100
+
+
+class Result(NamedTuple):
+    fit: float
+    predict: float = np.inf
+    wrong: np.ndarray | None = None
+    """Which test rows were misclassified. None if the fit was stopped, and then `fit` is a lower bound."""
+
+    @property
+    def error(self):
+        return 100 * self.wrong.mean()
+
+    @property
+    def seconds(self):
+        return f"{self.fit:.3g}" if self.wrong is not None else f"over {self.fit:.3g}"
+
+
+def timed(call, clock=time.process_time):
+    """The median time of five calls, or of as many as start within two seconds, and the last one's result."""
+    times = []
+    while len(times) < 5 and sum(times) < 2:
+        began, result = clock(), call()
+        times.append(clock() - began)
+    return float(np.median(times)), result
+
+
+def measure(model, load, limit=0):
+    """CPU seconds to fit and to predict. A fit that uses more than a non-zero `limit` ends the process."""
+    model.fit(load.X[:2000], load.y[:2000]).predict(load.X_test[:200])
+
+    def fit():
+        signal.setitimer(signal.ITIMER_PROF, limit)
+        model.fit(load.X, load.y)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+    fitting, _ = timed(fit)
+    predicting, predicted = timed(lambda: model.predict(load.X_test))
+    return Result(fitting, predicting, predicted != load.y_test)
+
+
+def ours(load):
+    return measure(MarkovSVC(C=load.C, gamma=load.gamma), load)
+
+
+def peer(name, load, limit=0):
+    """The peer's result with its better cache. Each try is stopped at `limit`, or at the time of the try before."""
+    best = _apart(name, CACHES[0], load, limit)
+    if best.fit < SLOW and (other := _apart(name, CACHES[1], load, best.fit)).wrong is not None:
+        finished = best.wrong is not None
+        best = Result(min(best.fit, other.fit), min(best.predict, other.predict), best.wrong) if finished else other
+    return best
+
+
+def peers(load, unhurried=False):
+    """Both peers. Unless `unhurried`, scikit-learn is stopped once it is both slow and the slower."""
+    first = peer("sklearnex", load)
+    return peer("scikit-learn", load, 0 if unhurried else max(PATIENCE, first.fit)), first
+
+
+def _apart(name, cache, load, limit):
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
+    ours, theirs = context.Pipe(duplex=False)
+    process = context.Process(target=_report, args=(theirs, name, cache, load, limit))
+    process.start()
+    theirs.close()
+    try:
+        return ours.recv()
+    except EOFError:
+        process.join()
+        if process.exitcode != -signal.SIGPROF:
+            raise
+        return Result(limit)
+    finally:
+        process.join()
+
+
+def _report(pipe, name, cache, load, limit):
+    kind, settings = PEERS[name]
+    with threadpool_limits(1):
+        pipe.send(measure(kind(C=load.C, gamma=load.gamma, cache_size=cache, **settings), load, limit))
