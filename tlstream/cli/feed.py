@@ -28,7 +28,7 @@ def feed(
     topic: Annotated[str, typer.Argument(metavar="kafka://HOST:PORT/TOPIC", help="Where to send its rows.")],
     format: Annotated[
         Literal["arrow", "json"], typer.Option(help="Many rows in each message, which is far faster, or one.")
-    ] = "json",
+    ] = "arrow",
     rate: Annotated[float | None, typer.Option(help="Rows a second; by default as fast as they go.")] = None,
     create: Annotated[bool, typer.Option("--create", help="Make the topic if there is none.")] = False,
     partitions: Annotated[int, typer.Option(min=1, max=10_000, help="The partitions of a topic that is made.")] = 4,

@@ -39,7 +39,7 @@ def test_a_csv_file_arrives_as_typed_json_with_its_ids_intact(broker, tmp_path, 
         "too,many,cells,in,this,one,row,here\n"
     )
     name = f"made-{time.time_ns()}"
-    assert command(file, broker.uri(name), "--create", "--partitions=2", "--id=serial") == 0
+    assert command(file, broker.uri(name), "--create", "--partitions=2", "--format=json", "--id=serial") == 0
     messages = sorted(received(broker, name), key=lambda message: message.partition)
     assert [message.value.decode() for message in messages] == [
         '{"order_id":"1.10","serial":"2.50","zip":"007","big":"12345678901234567890","count":3,"pH":3.2,"kind":"a"}',

@@ -30,7 +30,7 @@ def feed(
     uri: str,
     options: KafkaAccess,
     *,
-    format: Format = "json",
+    format: Format = "arrow",
     rate: float | None = None,
     create: bool = False,
     partitions: int = 1,

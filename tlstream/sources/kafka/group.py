@@ -22,6 +22,7 @@ class GroupPublisher:
         self._queued: Future[None] | None = None
         self._admin: KafkaAdminClient | None = None
         self._sent: dict[int, int] = {}
+        self._refused = False
 
     def publish(self, positions: dict[int, int]) -> None:
         if self._queued:
@@ -43,11 +44,16 @@ class GroupPublisher:
                         raise outcome()
                 self._sent = positions
             except (errors.KafkaError, InputError) as error:
-                log.debug("progress did not reach the consumer group %s: %s", self._group, error)
                 if self._admin:
                     self._admin.close()
                 self._admin = None
-                if not (isinstance(error, errors.BrokerResponseError) and isinstance(error, errors.RetriableError)):
+                # The readers report a broker that is out of reach.
+                if not isinstance(error, errors.BrokerResponseError):
+                    return
+                if not isinstance(error, errors.RetriableError):
+                    if not self._refused:
+                        log.warning("the consumer group %r refuses this job's progress: %s", self._group, error)
+                    self._refused = True
                     return
                 time.sleep(pause)
 

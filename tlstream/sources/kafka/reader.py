@@ -43,6 +43,8 @@ class TopicReader:
         self._consumer: KafkaConsumer | None = None
         self._session = 0
         self._appetite = 16
+        self._setbacks: list[str] = []
+        """The last two failures since a fetch succeeded. One alone is usually mended by connecting again."""
         self._watch = Watch(connection, mark, self._positions.copy)
 
     @property
@@ -60,18 +62,19 @@ class TopicReader:
             with self._connection.explained():
                 self._decoded = self._fetch(timeout)
         except UnreachableError as error:
-            self._watch.doubt(str(error))
+            self._setbacks = [*self._setbacks[-1:], str(error)]
+            self._watch.doubt()
         return self._take()
 
     def lag(self) -> int | None:
         """In offsets: a message of many rows counts once."""
         if self._watch.latest is None:
-            return None
+            return 0 if self.finished else None
         spans = {p: span for p, span in self._watch.latest.spans.items() if self._owns(p)}
         return sum(max(end - max(self._positions.get(p, 0), start), 0) for p, (start, end) in spans.items())
 
     def trouble(self) -> str | None:
-        return self._watch.trouble
+        return self._watch.trouble or (self._setbacks[1] if len(self._setbacks) > 1 else None)
 
     def close(self) -> None:
         self._watch.close()
@@ -110,6 +113,8 @@ class TopicReader:
             fetched = consumer.poll(timeout * 1000, max_records=self._appetite)
         except errors.OffsetOutOfRangeError:
             raise errors.KafkaError("the next offset is out of range") from None
+        if fetched or all(consumer.highwater(place) == self._positions[place.partition] for place in places):
+            self._setbacks = []
         if fetched:
             # Compressed messages can be far larger than the fetch that held them.
             largest = max(message.serialized_value_size for messages in fetched.values() for message in messages)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from tlstream.sources.kafka.connection import Connection, UnreachableError
@@ -24,9 +25,8 @@ class Watch:
         self._closed, self._doubted = threading.Event(), threading.Event()
         threading.Thread(target=self._run, name=f"watch {connection.topic}", daemon=True).start()
 
-    def doubt(self, trouble: str) -> None:
+    def doubt(self) -> None:
         """The reader has met something odd: hold it until the topic has been checked afresh."""
-        self.trouble = trouble
         self.ready.clear()
         self._doubted.set()
 
@@ -39,13 +39,13 @@ class Watch:
             try:
                 self._follow()
             except UnreachableError as error:
-                self.ready.clear()
                 self.trouble = str(error)
+                self._closed.wait(PERIOD / 2)
             except Exception as error:
                 self.ready.clear()
                 self.failure = error
                 return
-            self._closed.wait(PERIOD / 2)
+            self._closed.wait(PERIOD / 10)
 
     def _follow(self) -> None:
         self._doubted.clear()
@@ -55,9 +55,10 @@ class Watch:
             self.latest, self.trouble = first, None
             self.session += 1
             self.ready.set()
-            while not self._doubted.wait(PERIOD) and not self._closed.is_set():
-                now = survey(self._connection, admin)
-                if now.identity != first.identity:
-                    self.ready.clear()
-                    return
-                self.latest = now
+            # A failure here is not reported: connecting afresh either mends it or explains it better.
+            with suppress(UnreachableError):
+                while not self._doubted.wait(PERIOD) and not self._closed.is_set():
+                    if (now := survey(self._connection, admin)).identity != first.identity:
+                        break
+                    self.latest = now
+            self.ready.clear()
