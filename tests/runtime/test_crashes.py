@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -53,9 +54,11 @@ def test_a_job_that_is_stopped_killed_and_frozen_still_counts_every_row_once(tmp
         until(lambda: gone(family), 10)
 
         process, family = start("1")
+        (scratch,) = (Path(member.cmdline()[-1]) for member in family if "janitor" in " ".join(member.cmdline()))
+        assert scratch.is_dir()
         process.kill()
         process.wait()
-        until(lambda: gone(family), 60)
+        until(lambda: gone(family) and not scratch.exists(), 20)
         assert status(store)["rows"]["target"] < FILES * ROWS
 
         frozen, _ = start("1")

@@ -11,7 +11,7 @@ import pyarrow as pa
 from tlstream.errors import InputError
 from tlstream.query.predictions import answers, encode_queries
 from tlstream.sources.blocks import Block, Reject
-from tlstream.sources.files.open import FileInput
+from tlstream.sources.files.base import FileInput
 
 log = logging.getLogger("tlstream")
 
@@ -23,6 +23,7 @@ def predict_files(model: Any, files: Sequence[FileInput]) -> Iterator[pa.Table]:
     for file in files:
         if file.columns is not None and (schema := getattr(model, "schema_", None)):
             schema.require(file.columns, file.label)
+            file.numeric = schema.numeric(file.columns)
     answered = unanswered = 0
     for file in files:
         with closing(file.reader({}, 0, 1, file.mark(None, {}), follow=False)) as reader:

@@ -1,8 +1,10 @@
 """How a store's model and job are doing, from its manifests alone."""
 
 import time
+from contextlib import suppress
 from typing import Any
 
+from tlstream.errors import InputError
 from tlstream.store.store import Manifest, Store
 
 DEAD_AFTER_SECONDS = 15
@@ -12,7 +14,11 @@ DEAD_AFTER_SECONDS = 15
 def status(store: Store, version: int | None = None) -> dict[str, Any]:
     """JSON data on a version (by default, the one that answers queries) and on the job as it is now."""
     manifest: Manifest = store.read(dict, version)
-    newest = manifest if manifest["version"] == store.latest() else store.read(dict, pin=False)
+    newest = manifest
+    if manifest["version"] != store.latest():
+        # A damaged newest version is one reason to pin an older one.
+        with suppress(InputError):
+            newest = store.read(dict, pin=False)
     kept = set(store.versions())
     about = {
         "version": manifest["version"],

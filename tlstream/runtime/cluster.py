@@ -3,7 +3,6 @@
 import logging
 import os
 import secrets
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from pathlib import Path
 from unittest import mock
 
 from tlstream.errors import InputError, JobError
+from tlstream.runtime.janitor import tended_folder
 from tlstream.store.backends import Folder
 from tlstream.store.store import Store
 
@@ -40,19 +40,16 @@ def choose_workers(asked: int | None, cpus: int, useful: int, where: str) -> int
 
 @contextmanager
 def private_ray(actors: int) -> Iterator[None]:
-    """A Ray that listens on loopback, takes a token, contacts nothing, and leaves neither process nor file.
-
-    Ray reads its variables when it is imported, so nothing may import it earlier.
-    """
-    # Ray puts sockets in its folder, and their paths must be short.
-    folder = tempfile.TemporaryDirectory(prefix="tlstream-", dir="/tmp", ignore_cleanup_errors=True)
-    with folder as scratch, mock.patch.dict(os.environ, PRIVATE):
+    """A Ray that listens on loopback, takes a token, contacts nothing, and leaves neither process nor file."""
+    with tended_folder() as (scratch, hand_over), mock.patch.dict(os.environ, PRIVATE):
         import ray
 
         # No switch stops Ray from probing cloud metadata addresses, but it does not if this file is in HOME.
         Path(scratch, "ray_bootstrap_config.yaml").write_text("{}")
         try:
-            with mock.patch.dict(os.environ, HOME=scratch):
+            # If Ray had been imported already, this process has missed the variable that binds it to loopback.
+            loopback = mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
+            with mock.patch.dict(os.environ, HOME=scratch), loopback:
                 ray.init(
                     address="local",
                     num_cpus=actors,
@@ -63,6 +60,7 @@ def private_ray(actors: int) -> Iterator[None]:
                     log_to_driver=False,
                     _temp_dir=scratch,
                 )
+            hand_over()
             yield
         finally:
             ray.shutdown()

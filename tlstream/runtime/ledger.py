@@ -85,7 +85,7 @@ class Ledger:
                 continue
             alike = by_content[feed.role, feed.input.mark(None, {})["hash"]]
             for key in filter(gone.__contains__, [*alike, by_name.get((feed.role, feed.input.label), "")]):
-                progress = {feed.input.name: spans for spans in gone[key].progress.values()}
+                progress = {feed.input.name: next(iter(gone[key].progress.values()), [])}
                 with suppress(InputError):
                     feed.input.mark(gone[key].mark, progress)
                     gone.pop(key).progress = progress

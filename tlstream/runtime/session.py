@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tlstream.errors import InputError
+from tlstream.errors import InputError, JobError
 from tlstream.runtime.checkpoint import Checkpoint
 from tlstream.runtime.crew import Crew, result
 from tlstream.runtime.heartbeat import Heartbeat
@@ -173,7 +173,13 @@ class Session:
         self._mark_new_partitions()
         model, about = result(self.crew.tell_learner("snapshot", set(self.writer.paths)))
         # 2. Write the files and then the manifest, which is the moment of commit.
-        self.version = self.state.commit(self.writer, model, about, self.lag)
+        try:
+            self.version = self.state.commit(self.writer, model, about, self.lag)
+        except OSError as error:
+            raise JobError(
+                f"cannot write to the store {self.job.store}: {error.strerror or error}. "
+                "The last version stands; mend that and run the job again."
+            ) from error
         self.changed = self.new_labels = False
         self.committed_at = time.monotonic()
         # 3. Tell the lag monitors, and tidy up. A crash here loses nothing.

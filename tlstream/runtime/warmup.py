@@ -15,6 +15,7 @@ from tlstream.runtime.naming import Samples, check_target_alone, join_known_sour
 from tlstream.runtime.reports import Feed, Rows
 from tlstream.runtime.settings import Job
 from tlstream.runtime.sides import label_columns, side_of
+from tlstream.sources.files.base import FileInput
 from tlstream.tables.names import no_column, resolve
 from tlstream.tables.schema import Roles, Schema, infer_schema
 
@@ -127,6 +128,8 @@ def _check_columns(schema: Schema, feed: Feed) -> None:
                 raise no_column(name, names, feed.name, "--labels takes an id and a label")
         return
     schema.require(names, feed.name, label=feed.role == "source")
+    if isinstance(feed.input, FileInput):
+        feed.input.numeric = schema.numeric(names)
     if feed.role == "target" and schema.roles.id and not resolve(schema.roles.id, names):
         raise no_column(schema.roles.id, names, feed.name, "--id")
 
