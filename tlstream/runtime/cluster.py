@@ -22,6 +22,8 @@ PRIVATE = {
     # Despite its name, this binds Ray to 127.0.0.1 on every system.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # By default actors yield to every other process, such as a broker on the same machine, and labels wait.
+    "RAY_worker_niceness": "0",
 }
 
 
