@@ -70,11 +70,10 @@ def sharded(path, lanes):
     state = Checkpoint(Store("unused"), Job(source=[path], label=["label"], store="unused"))
     start, learner, shard = warm_up(state), Learner(), Shard()
     learner.begin(state.job, state.schema, None)
-    seeds, _ = learner.seed_sources(start.samples, None)
+    state.parts["seeds"], _ = learner.seed_sources(start.samples, None)
     parts, began = [], time.perf_counter()
     for lane in range(lanes):
-        progress = {feed.key: {} for feed in start.feeds}
-        shard.begin(state.job, state.schema, Phase("source", start.feeds), progress, lane, lanes, seeds, None)
+        shard.begin(state.orders(Phase("source", start.feeds), lanes, lane))
         latest = None
         while not (report := shard.step()).finished:
             latest = report.summaries or latest

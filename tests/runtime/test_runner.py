@@ -16,6 +16,7 @@ from tlstream.runtime import session
 from tlstream.runtime.runner import Runner
 from tlstream.runtime.settings import read_job
 from tlstream.store.store import Store
+from tlstream.tables.limits import MAX_CLASSES
 
 TEST = rings(2000, seed=99)
 
@@ -143,6 +144,17 @@ def test_an_input_that_is_nearly_all_rejected_stops_the_job_until_the_user_insis
     with pytest.raises(InputError, match=r"1,998 of 2,000 records in the target target\.parquet.*'x'"):
         run(**job)
     assert run(**job, max_rejected=1)["rows"] == {"source": 300, "target": 2, "labelled": 2, "rejected": 1998}
+
+
+def test_classes_past_the_limit_are_rejected_exactly_though_two_shards_meet_them_at_once(run, tmp_path):
+    job = {"source": write("source.csv", rings(300)), "id": "wine", "target": write("t.csv", with_ids(rings(20)))}
+    run(**job)
+    (tmp_path / "junk").mkdir()
+    for name in "ab":
+        ids = [f"{name}{number}" for number in range(MAX_CLASSES - 100)]
+        write(f"junk/{name}.csv", pa.table({"wine": ids, "ring": ids}))
+    about = run(**job, labels="junk")
+    assert (about["labels"]["received"], about["rows"]["rejected"]) == (MAX_CLASSES - 2, MAX_CLASSES - 198)
 
 
 def test_one_file_is_several_sources_and_the_target_by_its_domain_column(run):

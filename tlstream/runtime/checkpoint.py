@@ -7,8 +7,10 @@ import pyarrow as pa
 from tlstream.errors import InputError
 from tlstream.runtime.join import Join
 from tlstream.runtime.ledger import KEPT_REJECTS, REJECTS, Ledger
+from tlstream.runtime.phases import Orders, Phase
 from tlstream.runtime.reports import Report
 from tlstream.runtime.settings import Job, defining, resumed
+from tlstream.sources.blocks import Progress
 from tlstream.store.parts import Part, pack, read_part, read_table, table_part, unpack
 from tlstream.store.store import Manifest, Store
 from tlstream.store.writer import Writer, check_writable
@@ -59,6 +61,12 @@ class Checkpoint:
     def _adopt(self, schema: Schema, waiting: dict[str, Any]) -> None:
         self.schema = schema
         self.join = Join(self.store, self.ledger, waiting, len(schema.feature_names), self.job.waiting_mb * 2**20)
+
+    def orders(self, phase: Phase, lanes: int, lane: int) -> Orders:
+        progress: dict[str, Progress] = {feed.key: self.ledger.accounts[feed.key].progress for feed in phase.feeds}
+        parts = self.parts if any(feed.role == "source" for feed in phase.feeds) else {}
+        seeds, summaries = parts.get("seeds"), parts.get(f"shard-{lane}")
+        return Orders(self.job, self.schema, phase, lane, lanes, progress, self.ledger.classes, seeds, summaries)
 
     def accept(self, lane: int, report: Report) -> None:
         """Book a report's receipts and summaries. Its arrivals must reach the learner before the next commit."""

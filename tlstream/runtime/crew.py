@@ -13,6 +13,7 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from tlstream.errors import InputError, JobError
+from tlstream.runtime.phases import Orders
 from tlstream.runtime.reports import Feed, Report
 
 log = logging.getLogger("tlstream")
@@ -91,12 +92,16 @@ class Crew:
                 result(call)
 
     def reports(
-        self, orders: Callable[[int], tuple[Any, ...]], in_order: bool, stopping: Callable[[], bool]
+        self,
+        orders: Callable[[int], Orders],
+        acceptable: Callable[[Report], bool],
+        stopping: Callable[[], bool],
+        in_order: bool,
     ) -> Iterator[tuple[int, Report] | None]:
         """Yield (lane, report) until every shard has finished, and None now and then while there is none.
 
-        `orders(lane)` gives the arguments of `Shard.begin` from the reports accepted so far, which is also all that
-        a dead shard's replacement needs. With `in_order`, reports come in the order of their rows in the inputs.
+        `orders(lane)` follow from the reports accepted so far. A shard starts again from them if it dies, or if its
+        report is not `acceptable`. With `in_order`, reports come in the order of their rows in the inputs.
         """
         calls: dict[int, deque[Any]] = {}
         heads: dict[int, Report] = {}
@@ -106,7 +111,7 @@ class Crew:
             return self.shards[lane].call.remote("step", stopping())
 
         def begin(lane: int) -> None:
-            calls[lane] = deque([self.shards[lane].call.remote("begin", *orders(lane))])
+            calls[lane] = deque([self.shards[lane].call.remote("begin", orders(lane))])
             calls[lane].extend(step(lane) for _ in range(AHEAD))
 
         for lane in range(len(self.shards)):
@@ -136,9 +141,12 @@ class Crew:
                     calls[lane].append(step(lane))
             if heads and (not in_order or len(heads) == len(calls)):
                 lane = min(heads, key=lambda lane: heads[lane].order)
-                if heads[lane].finished:
+                if not acceptable(report := heads.pop(lane)):
+                    begin(lane)
+                    continue
+                if report.finished:
                     del calls[lane]
-                yield lane, heads.pop(lane)
+                yield lane, report
 
     def _replace_shard(self, lane: int, deaths: int, error: ActorLost) -> None:
         if deaths > MOST_DEATHS:

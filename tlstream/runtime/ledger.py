@@ -9,10 +9,11 @@ from typing import Any
 import pyarrow as pa
 
 from tlstream.errors import InputError
-from tlstream.runtime.reports import Feed, Receipt
+from tlstream.runtime.reports import Feed, Receipt, Report
 from tlstream.runtime.watch import MissingWatch
 from tlstream.sources.blocks import Span, join_spans
 from tlstream.state import stored
+from tlstream.tables.limits import MAX_CLASSES
 
 KEPT_REJECTS = 10_000
 KEPT_REASONS = 100
@@ -45,6 +46,7 @@ class Ledger:
     """Whether all source rows make one source."""
     merged: bool = True
     """Whether the model holds the shards' latest summaries."""
+    classes: set[Any] = field(default_factory=set)
     labelled: int = 0
     labels_received: int = 0
     labels_matched: int = 0
@@ -92,10 +94,15 @@ class Ledger:
                     self.accounts[feed.key] = self.accounts.pop(key)
                     break
 
+    def has_room(self, report: Report) -> bool:
+        """Shards admit classes without asking one another, so together they can pass the limit."""
+        return len(self.classes.union(*(receipt.new_classes for receipt in report.receipts))) <= MAX_CLASSES
+
     def enter(self, receipt: Receipt) -> pa.Table:
         """Book a block, and return its rows for the rejects table."""
         account = self.accounts[receipt.feed]
         account.progress[receipt.split] = join_spans([*account.progress.get(receipt.split, []), receipt.span])
+        self.classes |= receipt.new_classes
         account.rows += receipt.rows
         account.rejected += receipt.reasons.total()
         for reason, count in receipt.reasons.items():

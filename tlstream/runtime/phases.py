@@ -1,8 +1,13 @@
-"""The order in which a job reads its feeds."""
+"""The order in which a job reads its feeds, and what a shard is told at each step of it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from tlstream.runtime.reports import Feed
+from tlstream.runtime.settings import Job
+from tlstream.sources.blocks import Progress
+from tlstream.store.parts import Part
+from tlstream.tables.schema import Schema
 
 
 @dataclass
@@ -16,6 +21,21 @@ class Phase:
     def size(self) -> int | None:
         sizes = [feed.input.size(feed.mark) for feed in self.feeds]
         return None if self.follow or None in sizes else sum(filter(None, sizes))
+
+
+@dataclass
+class Orders:
+    """A shard's share of a phase, and how things stood at its last accepted report."""
+
+    job: Job
+    schema: Schema
+    phase: Phase
+    lane: int
+    lanes: int
+    progress: dict[str, Progress]
+    classes: set[Any]
+    seeds: Part | None
+    summaries: Part | None
 
 
 def phases(feeds: list[Feed], live: bool) -> list[Phase]:

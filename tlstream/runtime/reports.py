@@ -64,6 +64,7 @@ class Receipt:
     rejects: list[Reject]
     """The last few of those that `reasons` counts."""
     missing: dict[str, int]
+    new_classes: set[Any]
 
 
 @dataclass

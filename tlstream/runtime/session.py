@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -68,23 +69,9 @@ class Session:
             self.writer.prune()
 
     def _read(self, phase: Phase) -> None:
-        def orders(lane: int) -> tuple[Any, ...]:
-            progress = {feed.key: self.ledger.accounts[feed.key].progress for feed in phase.feeds}
-            parts = self.state.parts if any(feed.role == "source" for feed in phase.feeds) else {}
-            lanes = len(self.crew.shards)
-            return (
-                self.job,
-                self.state.schema,
-                phase,
-                progress,
-                lane,
-                lanes,
-                parts.get("seeds"),
-                parts.get(f"shard-{lane}"),
-            )
-
+        orders = partial(self.state.orders, phase, len(self.crew.shards))
         read, deadline, self.news = 0, None, {}
-        for item in self.crew.reports(orders, phase.in_order, self.stop.is_set):
+        for item in self.crew.reports(orders, self.ledger.has_room, self.stop.is_set, phase.in_order):
             if item:
                 self._accept(*item)
                 read += item[1].read

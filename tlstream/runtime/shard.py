@@ -6,14 +6,12 @@ from collections import defaultdict, deque
 from scipy import sparse
 
 from tlstream.errors import InputError
-from tlstream.runtime.phases import Phase
+from tlstream.runtime.phases import Orders
 from tlstream.runtime.reports import Feed, Receipt, Report, Rows, stacked
-from tlstream.runtime.settings import Job
 from tlstream.runtime.triage import Triage
-from tlstream.sources.blocks import Block, Progress, Reader
+from tlstream.sources.blocks import Block, Reader
 from tlstream.store.models import unpack_learners
-from tlstream.store.parts import Part, pack
-from tlstream.tables.schema import Schema
+from tlstream.store.parts import pack
 from tlstream.transfer.source import SourceSummary
 
 SUBSET_ROWS, SUBSET_BYTES = 16_384, 16 << 20
@@ -37,24 +35,14 @@ class Shard:
                     "on a cluster, inputs must be on a disk that every node shares, on s3:// or in Kafka"
                 ) from None
 
-    def begin(
-        self,
-        job: Job,
-        schema: Schema,
-        phase: Phase,
-        progress: dict[str, Progress],
-        lane: int,
-        lanes: int,
-        seeds: Part | None,
-        summaries: Part | None,
-    ) -> None:
-        """Start on a phase, from the progress and the summaries in the last report that was accepted."""
+    def begin(self, orders: Orders) -> None:
         self._close()
-        self.job, self.schema, self.phase, self.progress = job, schema, phase, progress
-        self.lane, self.lanes = lane, lanes
-        self.unopened = deque(range(len(phase.feeds)))
-        self.summaries: dict[str, SourceSummary] = unpack_learners(seeds) if seeds else {}
-        self.summaries |= unpack_learners(summaries) if summaries else {}
+        self.orders, self.phase = orders, orders.phase
+        self.classes = set(orders.classes)
+        self.unopened = deque(range(len(self.phase.feeds)))
+        self.summaries: dict[str, SourceSummary] = {}
+        for part in filter(None, (orders.seeds, orders.summaries)):
+            self.summaries |= unpack_learners(part)
         self.subsets: dict[str, list[Rows]] = defaultdict(list)
         self.subset_rows = self.subset_bytes = 0
         self.held: list[Receipt] = []
@@ -71,7 +59,7 @@ class Shard:
             number = self.unopened.popleft()
             feed = self.phase.feeds[number]
             self.readers[number] = feed.input.reader(
-                self.progress[feed.key], self.lane, self.lanes, feed.mark, follow=self.phase.follow
+                self.orders.progress[feed.key], self.orders.lane, self.orders.lanes, feed.mark, follow=self.phase.follow
             )
         for number, reader in list(self.readers.items()):
             feed = self.phase.feeds[number]
@@ -89,7 +77,7 @@ class Shard:
         return report
 
     def _take(self, feed: Feed, block: Block, report: Report) -> None:
-        triage = Triage(self.job, self.schema, feed, block)
+        triage = Triage(self.orders.job, self.orders.schema, feed, block, self.classes)
         report.read += block.span[1] - block.span[0]
         if feed.role != "source":
             arrival = triage.target() if feed.role == "target" else triage.labels()
@@ -107,7 +95,7 @@ class Shard:
     def _update(self) -> None:
         for name, pieces in self.subsets.items():
             if name not in self.summaries:
-                self.summaries[name] = SourceSummary(next(iter(self.summaries.values())).plan, self.job.seed)
+                self.summaries[name] = SourceSummary(next(iter(self.summaries.values())).plan, self.orders.job.seed)
             self.summaries[name].update(*stacked(pieces))
         self.subsets.clear()
         self.subset_rows = self.subset_bytes = 0

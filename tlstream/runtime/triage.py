@@ -14,14 +14,17 @@ from tlstream.runtime.settings import Job
 from tlstream.runtime.sides import label_columns, side_of
 from tlstream.sources.blocks import Block, Reject
 from tlstream.store.waiting import feature_columns, label_table
+from tlstream.tables.limits import MAX_CLASSES
 from tlstream.tables.schema import Schema
 
 
 class Triage:
     """Call one of `source`, `target` and `labels`, and then `receipt`."""
 
-    def __init__(self, job: Job, schema: Schema, feed: Feed, block: Block) -> None:
-        self.schema, self.feed = schema, feed
+    def __init__(self, job: Job, schema: Schema, feed: Feed, block: Block, classes: set[Any]) -> None:
+        """`classes` are those met so far, and gain this block's."""
+        self.schema, self.feed, self.classes = schema, feed, classes
+        self.new_classes: set[Any] = set()
         self.rejects = [] if feed.shared else list(block.rejects)
         if feed.role == "labels":
             table = label_columns(schema, block.table)
@@ -35,6 +38,17 @@ class Triage:
         for row, reason in self.encoded.bad.items():
             self.rejects.append(Reject(block.positions[row], reason))
             self.good[row] = False
+        if schema.task == "classify":
+            self._admit_classes()
+
+    def _admit_classes(self) -> None:
+        y, labelled = self.encoded.y, self.encoded.labelled & self.good
+        unknown = labelled & ~np.isin(y, np.array(list(self.classes))) if self.classes else labelled
+        self.new_classes = set(list(dict.fromkeys(y[unknown].tolist()))[: MAX_CLASSES - len(self.classes)])
+        self.classes |= self.new_classes
+        if len(self.classes) == MAX_CLASSES:
+            excess = unknown & ~np.isin(y, np.array(list(self.classes)))
+            self._refuse(excess, f"the label is a new class, and there are {MAX_CLASSES} already")
 
     def _refuse(self, rows: np.ndarray, reason: str) -> None:
         self.rejects += [Reject(position, reason) for position in self.block.positions[rows & self.good]]
@@ -105,4 +119,4 @@ class Triage:
         missing = {name: min(count - late, rows) for name, count in self.encoded.missing.items() if count > late}
         reasons = Counter(reject.reason for reject in self.rejects)
         rejects = sorted(self.rejects)[-KEPT_REJECTS:]
-        return Receipt(self.feed.key, block.split, block.span, rows, late, reasons, rejects, missing)
+        return Receipt(self.feed.key, block.split, block.span, rows, late, reasons, rejects, missing, self.new_classes)

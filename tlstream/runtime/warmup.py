@@ -48,6 +48,8 @@ def warm_up(state: Checkpoint) -> WarmUp:
     for feed in feeds:
         _check_columns(state.schema, feed)
     new = name_sources(state, sources, [(feed, table) for feed, table in samples if feed.role == "source"])
+    if state.schema.task == "classify":
+        ledger.classes.update(*(np.unique(y).tolist() for _, y in new.values()))
     for feed in sources:
         ledger.accounts[feed.key].source = feed.source
     if state.latest is None and not sources and not any(feed.live for feed in feeds):
