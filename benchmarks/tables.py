@@ -46,7 +46,7 @@ def write(path, table, X, y, copies=1):
         pa.csv.write_csv(whole, path)
     else:
         if kind == "jsonl":
-            arrays = [column.to_numpy() for column in table.columns]
+            arrays = [column.to_pylist() if column.null_count else column.to_numpy() for column in table.columns]
             rows = (dict(zip(table.column_names, row, strict=True)) for row in zip(*arrays, strict=True))
             path.write_bytes(b"\n".join(orjson.dumps(row, option=orjson.OPT_SERIALIZE_NUMPY) for row in rows) + b"\n")
         else:
@@ -81,10 +81,17 @@ def seconds(work, *arguments, repeats=3):
 
 def rates(data, folder):
     rows = []
-    for name in ("ijcnn1", "covtype"):
-        table, X, y = columns_of(name, data, 140_000)
+    mixed, labels = forest(data, 140_000, seed=0)
+    tables = {
+        "ijcnn1: 22 real columns": columns_of("ijcnn1", data, 140_000),
+        "covtype: 54 small integers": columns_of("covtype", data, 140_000),
+        "covtype: 10 numbers, 2 categories, gaps": (mixed.append_column("label", pa.array(labels)), None, None),
+    }
+    for name, (table, X, y) in tables.items():
         for kind, (title, peer) in PEERS.items():
-            path = write(folder / f"{name}.{kind}", table, X, y)
+            if kind == "libsvm" and X is None:
+                continue
+            path = write(folder / f"rates.{kind}", table, X, y)
             file, schema = settled(path)
             assert encode_all(file, schema) == len(table)
             ours, theirs = (len(table) / spent for spent in (seconds(encode_all, file, schema), seconds(peer, path)))
@@ -174,7 +181,7 @@ def run(data):
 
 
 if __name__ == "__main__":
-    spent = seconds(encode_all, *settled(sys.argv[1]), repeats=1)
+    spent = seconds(encode_all, *settled(sys.argv[1]), repeats=2)
     # ru_maxrss would start from the peak of the parent, which wrote the file.
     peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
     print([spent, int(peak.split()[1]) / 1024])

@@ -352,3 +352,11 @@ def test_no_arrow_type_breaks_inference_or_encoding(column):
 def test_a_schema_that_has_encoded_can_be_sent_to_a_worker():
     X = RICH.transform(rich())
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(RICH)).transform(rich()), X)
+
+
+@pytest.mark.parametrize("kind", ["int32", "uint32", "int64", "uint64"])
+@pytest.mark.parametrize("other", ["int8", "int32", "uint64", "float32"])
+def test_integers_near_a_billion_are_exact_beside_any_other_type(kind, other):
+    far, small = 10**9 + np.arange(N) % 7, np.arange(N) % 3 - (other != "uint64")
+    first = pa.table({"far": far.astype(kind), "small": small.astype(other), "label": [0, 1] * 30})
+    assert schema_of(first).transform(first).T.tolist() == [far.tolist(), small.tolist()]

@@ -74,7 +74,7 @@ class Category:
 
     def fill(self, column: values.Column, out: np.ndarray) -> Masks:
         words, codes = values.words(column)
-        places = np.array([self._place(word) for word in words])[codes]
+        places = np.array([self._places.get(word) or self._place(word) for word in words])[codes]
         out[np.arange(len(out)), places] = 1
         return places == len(self.slots), np.zeros(len(out), bool)
 

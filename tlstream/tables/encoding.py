@@ -17,6 +17,8 @@ from tlstream.tables.sparse import Sparse
 Matrix = Any
 """A float64 array, or a CSR matrix."""
 
+_NOWHERE = np.empty(0, int)
+
 
 @dataclass
 class Tally:
@@ -67,20 +69,24 @@ class Features:
         first = len(self.numbers.names) + len(self.numbers.flagged)
         return np.cumsum([first, *(len(other.features) for other in self.others)]).tolist()
 
+    @cached_property
+    def _flags(self) -> np.ndarray:
+        """For each numeric column, the encoded column that flags its gaps, or 0."""
+        flags = np.zeros(len(self.numbers.names), int)
+        flags[self.numbers.flagged] = np.arange(len(flags), self._bounds[0])
+        return flags
+
     def encode(self, table: pa.Table, unparsed: list[int]) -> tuple[Matrix, Tally]:
         """`table` holds the `inputs`. Those among the numbers that are not of a numeric type are `unparsed`."""
         count, bounds = len(self.numbers.names), self._bounds
         tally = Tally(np.ones(len(table), bool), {}, dict.fromkeys(self.inputs, 0))
-        X = np.zeros((len(table), 0 if bounds[-1] == count and len(table) else bounds[-1]))
-        if count and len(table):
-            block, gaps = self._numbers(
-                table if count == table.num_columns else table.select(range(count)), unparsed, tally
-            )
-            if bounds[-1] == count:
-                X = block.astype(float, copy=False)
-            else:
-                X[:, :count] = block
-                X[:, count : bounds[0]] = 0 if gaps is None else gaps[:, self.numbers.flagged]
+        numeric = table if count == table.num_columns else table.select(range(count))
+        X, rows, places = self._numbers(numeric, unparsed, tally)
+        if bounds[-1] > count:
+            X, block = np.zeros((len(table), bounds[-1])), X
+            X[:, :count] = block
+            flags = self._flags[places]
+            X[rows[flags > 0], flags[flags > 0]] = 1
         for place, other in enumerate(self.others):
             gaps, bad = other.fill(table.column(count + place), X[:, bounds[place] : bounds[place + 1]])
             tally.note(other.name, gaps, bad, other.fault)
@@ -93,9 +99,11 @@ class Features:
             return (sparse.hstack([sparse.csr_matrix(X), rows], format="csr") if X.shape[1] else rows), tally
         return X, tally
 
-    def _numbers(self, table: pa.Table, unparsed: list[int], tally: Tally) -> tuple[np.ndarray, np.ndarray | None]:
-        """The numeric columns with their gaps filled, and where those were, if there were any."""
-        numbers = self.numbers
+    def _numbers(self, table: pa.Table, unparsed: list[int], tally: Tally) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The numeric columns with their gaps filled, and the row and column of each gap."""
+        numbers, count = self.numbers, table.num_columns
+        if not count or not len(table):
+            return np.empty((len(tally.featureless), count)), _NOWHERE, _NOWHERE
         if unparsed:
             columns = table.columns
             for place in unparsed:
@@ -103,16 +111,21 @@ class Features:
             table = pa.Table.from_arrays(columns, numbers.names)
         (batch,) = table.combine_chunks().to_batches()
         block = batch.to_tensor(null_to_nan=True, row_major=True).to_numpy()
+        X = block.astype(float, copy=False)
         if block.dtype.kind != "f" or (block.min() >= -MAX_MAGNITUDE and block.max() <= MAX_MAGNITUDE):
             tally.featureless[:] = False
-            return block, None
-        gaps = np.isnan(block)
-        bad = np.abs(block) > MAX_MAGNITUDE
-        tally.featureless &= gaps.all(axis=1)
-        tally.missing.update(zip(numbers.names, gaps.sum(axis=0).tolist(), strict=True))
-        for place in np.flatnonzero(bad.any(axis=0)).tolist():
-            tally.refuse(bad[:, place], numbers.names[place], numbers.fault)
-        return np.where(gaps | bad, numbers.means, block), gaps
+            return X, _NOWHERE, _NOWHERE
+        cells = np.flatnonzero(~(np.abs(block) <= MAX_MAGNITUDE))
+        rows = cells // count
+        places, gaps = cells - rows * count, np.isnan(block.take(cells))
+        X.put(cells, numbers.means[places])
+        if not gaps.all():
+            for row, place in zip(rows[~gaps].tolist(), places[~gaps].tolist(), strict=True):
+                tally.bad.setdefault(row, f"{numbers.names[place]!r} {numbers.fault}")
+            rows, places = rows[gaps], places[gaps]
+        tally.featureless &= np.bincount(rows, minlength=len(X)) == count
+        tally.missing.update(zip(numbers.names, np.bincount(places, minlength=count).tolist(), strict=True))
+        return X, rows, places
 
     def describe(self, X: Matrix) -> dict[str, pa.Array]:
         bounds = self._bounds

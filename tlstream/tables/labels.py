@@ -119,6 +119,12 @@ class Classes:
         return int(word) if len(word) < 21 and word.lstrip("+-").isdigit() else int(number)
 
     def read(self, column: values.Column) -> Read:
+        if self.kind == "integer" and pa.types.is_signed_integer(column.type) and not column.null_count:
+            return (
+                values.plain(column).to_numpy().astype(np.int64),
+                np.ones(len(column), bool),
+                np.zeros(len(column), bool),
+            )
         words, codes = values.words(column)
         found = [self._value(word) for word in words]
         bad = np.array([value is ValueError for value in found])

@@ -64,11 +64,13 @@ def parse_records(messages: Sequence[bytes]) -> Parsed:
 
 def _parse(messages: Sequence[bytes], first: int) -> Parsed:
     records: list[Any] = []
-    for message in messages:
+    # The parser itself is quick enough that a loop around it would show.
+    unread = map(orjson.loads if max(map(len, messages), default=0) <= MAX_RECORD_BYTES else _mended, messages)
+    while len(records) < len(messages):
         try:
-            records.append(orjson.loads(message) if len(message) <= MAX_RECORD_BYTES else _mended(message))
+            records.extend(unread)
         except orjson.JSONDecodeError:
-            records.append(_mended(message))
+            records.append(_mended(messages[len(records)]))
     origins = np.arange(first, first + len(records))
     if list in set(map(type, records)):
         groups = [record if type(record) is list else (record,) for record in records]

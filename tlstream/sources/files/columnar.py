@@ -123,7 +123,7 @@ class ParquetFile(ColumnarFile):
             if file.metadata.num_rows and any(map(pa.types.is_nested, schema.types)):
                 width = _width(next(file.iter_batches(64)))
         super().__init__(location, options, turn, schema, width)
-        self.batch_rows = self.block_rows * (4 if width <= 64 else 1)
+        self.batch_rows = self.block_rows * min(8, max(1, 256 // max(1, width)))
 
     def _positions(self, line_breaks: int) -> int:
         with _parquet(self.location) as file:

@@ -55,7 +55,7 @@ class DelimitedFile(TextFile):
         columns = [values.plain(column) for column in table.columns]
         if "'" in marks:
             columns = [column if place in typed else unguarded(column) for place, column in enumerate(columns)]
-        if quoted and b' "' in data:  # Arrow takes a quote after a space for text.
+        if quoted and " " in marks and b' "' in data:  # Arrow takes a quote after a space for text.
             for place in set(range(len(columns))) - typed:
                 columns[place] = pc.replace_substring_regex(columns[place], r'^ +"(.*)"$', r"\1")
         for place in set(self.dialect.figures) - typed:

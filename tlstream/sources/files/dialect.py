@@ -20,6 +20,7 @@ from tlstream.tables.limits import MAX_COLUMNS, MAX_RECORD_BYTES
 from tlstream.tables.names import positional
 
 _CELLS_SEEN = 30_000
+_TITLE_ROWS = 100
 _FIGURE = re.compile(r"[-+−(]?[$€£¥]? ?[-+−]?(?:\d[\d.,'’ \xa0\u202f]*|[.,]\d+)(?:[eE][-+]?\d+)?[ \xa0]?[%$€£¥]?[-)]?")
 _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
@@ -132,7 +133,7 @@ def _delimiter(head: bytes, skipped: int, suffix: str) -> str:
 
 def _comma_is_decimal(sample: list[bytes]) -> bool:
     """No number has two decimal commas, and no word has one."""
-    unquoted = (re.sub(rb'"[^"]*"|\[[^\]]*\]', b"", line) for line in sample)
+    unquoted = (re.sub(rb'"[^"]*"|\[[^][]*\]', b"", line) for line in sample)
     return sum(bool(re.search(rb"\d,[\d.]+,\d", line)) for line in unquoted) * 2 < len(sample)
 
 
@@ -141,7 +142,7 @@ def _title_rows(rows: list[list[str]], width: int) -> int:
     filled = [sum(bool(cell.strip()) for cell in cells) for cells in rows]
     usual = np.median(filled)
     wordy = [not any(map(_FIGURE.fullmatch, cells)) for cells in rows]
-    for top, cells in enumerate(rows):
+    for top, cells in enumerate(rows[:_TITLE_ROWS]):
         below = itertools.takewhile(wordy.__getitem__, range(top + 1, len(rows))) if not wordy[-1] else ()
         bettered = len(cells) != width and any(len(rows[row]) == width and 2 * filled[row] > usual for row in below)
         if 2 * filled[top] > usual and not bettered and not (cells[0][:1] == "#" and len(cells) != width):
