@@ -83,7 +83,7 @@ def test_several_labels_are_regressed_and_must_come_together():
 
 
 def test_a_label_that_cannot_serve_is_refused():
-    with pytest.raises(InputError, match=r"1,500 different values.*1,000 classes"):
+    with pytest.raises(InputError, match=r"1,500 different values.*500 classes"):
         schema_of(sample([f"name {n}" for n in range(1500)]))
     with pytest.raises(InputError, match=r"'cat'.*--task classify"):
         schema_of(sample(["cat", "dog"]), task="regress")

@@ -3,7 +3,7 @@
 MAX_COLUMNS = 50_000
 """Columns in a table, keys in a JSON record, and numbers in a list column."""
 
-MAX_CLASSES = 1_000
+MAX_CLASSES = 500
 
 MAX_CATEGORIES = 100
 """Values of one column that get an encoded column of their own. The others share `HASHED_CATEGORIES` columns."""
