@@ -12,7 +12,7 @@ from pyarrow import csv
 from tests.jobs import rings
 from tlstream import InputError, load, save
 from tlstream.query.status import status
-from tlstream.runtime import session
+from tlstream.runtime import session, warmup
 from tlstream.runtime.runner import Runner
 from tlstream.runtime.settings import read_job
 from tlstream.store.store import Store
@@ -171,6 +171,14 @@ def test_files_of_one_class_each_make_one_source(run):
     files = [write(f"{name}.csv", table.filter(pc.field("ring") == name)) for name in ("in", "out")]
     assert list(run(source=files, target=write("t.csv", rings(20, seed=1)))["model"]["sources"]) == ["source"]
     assert error() < 0.06
+
+
+def test_a_class_too_rare_for_the_warm_up_sample_is_still_learned(run, monkeypatch):
+    monkeypatch.setattr(warmup, "SAMPLE_ROWS", 100)
+    x = np.random.default_rng(0).normal(size=20_000)
+    x[[7, 8, 9]] += 12
+    run(source=write("s.parquet", pa.table({"x": x, "ring": np.where(x > 8, "out", "in")})))
+    assert load("store").predict([{"x": 0}, {"x": 12}]).tolist() == ["in", "out"]
 
 
 def test_without_a_target_added_inputs_train_the_one_svm(run):

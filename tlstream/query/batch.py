@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -26,14 +25,12 @@ def predict_files(model: Any, files: Sequence[FileInput]) -> Iterator[pa.Table]:
             file.numeric = schema.numeric(file.columns)
     answered = unanswered = 0
     for file in files:
-        with closing(file.reader({}, 0, 1, file.mark(None, {}), follow=False)) as reader:
-            while not reader.finished:
-                for block in reader.poll(1):
-                    table, faults = _predict_block(model, block, file.label)
-                    for position, reason in faults[: max(0, NAMED_FAULTS - unanswered)]:
-                        log.warning("no prediction for %s:%d: %s", file.label, position, reason)
-                    answered, unanswered = answered + len(table) - len(faults), unanswered + len(faults)
-                    yield table
+        for block in file.all_blocks():
+            table, faults = _predict_block(model, block, file.label)
+            for position, reason in faults[: max(0, NAMED_FAULTS - unanswered)]:
+                log.warning("no prediction for %s:%d: %s", file.label, position, reason)
+            answered, unanswered = answered + len(table) - len(faults), unanswered + len(faults)
+            yield table
     if not answered:
         raise InputError(f"{files[0].label} has no row that can be predicted")
     if unanswered:

@@ -23,6 +23,7 @@ log = logging.getLogger("tlstream")
 
 SAMPLE_ROWS, SAMPLE_CELLS, SAMPLE_INPUTS = 20_000, 10_000_000, 100
 LEAST_LIVE_ROWS = 200
+RARE_ROWS = 50
 
 
 @dataclass
@@ -47,7 +48,8 @@ def warm_up(state: Checkpoint) -> WarmUp:
         samples = _sample(job, join_known_sources(job, ledger, sources))
     for feed in feeds:
         _check_columns(state.schema, feed)
-    new = name_sources(state, sources, [(feed, table) for feed, table in samples if feed.role == "source"])
+    of_sources = [(feed, table) for feed, table in samples if feed.role == "source"]
+    new = name_sources(state, sources, of_sources + _rare_rows(job, state.schema, sources, of_sources))
     if state.schema.task == "classify":
         ledger.classes.update(*(np.unique(y).tolist() for _, y in new.values()))
     for feed in sources:
@@ -99,6 +101,25 @@ def _first_samples(job: Job, feeds: list[Feed], state: Checkpoint) -> Samples:
             where = f" for that side of the column {job.domain!r}" if job.domain else ""
             raise InputError(f"the {side} {', '.join(sorted({feed.origin for feed, _ in own}))} has no rows{where}")
     return samples
+
+
+def _rare_rows(job: Job, schema: Schema, feeds: list[Feed], samples: Samples) -> Samples:
+    """If the sample holds one class, search the files for rows of others before calling that a mistake."""
+    encoded = [schema.encode(table) for _, table in samples if schema.task == "classify"]
+    seen = {label for rows in encoded for label in np.unique(rows.y[rows.labelled]).tolist()}
+    found: Samples = []
+    if len(seen) != 1:
+        return found
+    (usual,), origins = seen, {feed.origin for feed, _ in samples}
+    for feed in feeds:
+        for block in feed.input.all_blocks() if feed.origin in origins and isinstance(feed.input, FileInput) else ():
+            rows = schema.encode(block.table)
+            rare = rows.labelled & (rows.y != usual) & (side_of(job, feed, block.table) if job.domain else True)
+            if rare.any():
+                found.append((feed, block.table.filter(rare)))
+            if sum(len(table) for _, table in found) >= RARE_ROWS:
+                return found
+    return found
 
 
 def _settle_schema(job: Job, samples: Samples) -> Schema:

@@ -104,6 +104,10 @@ class FileInput(ABC):
         unread = mark["positions"] - sum(high - low for low, high in share.done)
         return FileReader(self._checked_blocks(share, mark), max(0, unread) // lanes)
 
+    def all_blocks(self) -> Iterator[Block]:
+        """The whole file, in order."""
+        return self._checked_blocks(Share(self.block_rows, 0, 1, self.turn, []), self.mark(None, {}))
+
     def _checked_blocks(self, share: Share, mark: Mark) -> Generator[Block, None, None]:
         """A block is handed on only once the file is known to have stayed as it was while the block was read."""
         stamp, unchecked = mark["stamp"], 0
