@@ -10,8 +10,9 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from tlstream.errors import InputError
 from tlstream.svm.inputs import LARGEST, one_line_errors
-from tlstream.tables.frames import is_table, to_arrow
+from tlstream.tables.frames import flattened, is_table, to_arrow
 from tlstream.tables.schema import Roles, Schema, infer_schema
+from tlstream.tables.values import plain
 from tlstream.transfer.nystroem import draw
 
 SCHEMA_ROWS = 20_000
@@ -20,10 +21,11 @@ NO_LABEL = "Input y contains NaN or None in {}; only a target row (sample_domain
 
 def settle_schema(X: Any, y: Any, domains: np.ndarray, task: str) -> Schema:
     """Outputs that come as a table keep their names, under which a saved model reports them."""
-    table, rng, names = to_arrow(X), np.random.default_rng(0), ()
+    table, rng, names = flattened(to_arrow(X)), np.random.default_rng(0), ()
     if task == "regress" and is_table(y) and not set((outputs := to_arrow(y)).column_names) & set(table.column_names):
         names = tuple(outputs.column_names)
         table = pa.table([*table.columns, *outputs.columns], [*table.column_names, *names])
+    table = pa.table(list(map(plain, table.columns)), table.column_names)
     sides = (np.flatnonzero(mask) for mask in (domains >= 0, domains < 0))
     source, target = ([table.take(rows[draw(len(rows), SCHEMA_ROWS, rng)])] if len(rows) else [] for rows in sides)
     return infer_schema(Roles(label=names, task=task), source, target)

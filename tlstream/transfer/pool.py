@@ -32,7 +32,7 @@ def ranks(groups: np.ndarray, keys: np.ndarray) -> np.ndarray:
 class Pool:
     """The rows with the least random keys in each class: a uniform sample of each, whatever the order of arrival.
 
-    Classes share `size` equally, and `weights` gives them their true shares back. Without `by_class` there is one group.
+    Classes share `size` equally, and `weights` gives them their true shares back. Without `by_class`, all is one.
 
     >>> pool, y = Pool(10, by_class=True), np.repeat(["rare", "common"], [2, 998])
     >>> pool.add(np.zeros((1000, 1)), y, np.random.default_rng(0).random(1000))

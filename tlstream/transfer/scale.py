@@ -18,7 +18,7 @@ def moments(X: Any) -> tuple[np.ndarray, np.ndarray]:
 
     >>> column = np.r_[np.arange(100.0), 1e9][:, None]
     >>> [int(value[0]) for value in moments(column)]
-    [55, 4096]
+    [54, 3532]
     """
     if sparse.issparse(X):
         return mean_variance_axis(X.astype(float), axis=0)

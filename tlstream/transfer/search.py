@@ -21,7 +21,7 @@ Setting = tuple[int, float, float]  # which scale, log2 C, log2 gamma
 
 
 class Trial:
-    """Scores settings on fixed folds. Rare classes are drawn more often, so that "never" cannot win."""
+    """Scores settings on fixed folds. Rare classes are drawn more often and weigh more, so that "never" cannot win."""
 
     def __init__(
         self, X: Any, y: np.ndarray, classify: bool, units: Sequence[np.ndarray], trained: int, rng: np.random.Generator
@@ -33,6 +33,7 @@ class Trial:
         places = ranks(groups, rng.random(len(y)))
         rows = np.flatnonzero(places < quota[groups])
         self.y, self.views = (groups if classify else y)[rows], [divided(X[rows], unit) for unit in units]
+        self.weights = np.clip(0.2 * len(rows) / len(counts) / np.minimum(counts, quota), 1, 50)[groups[rows]]
         turn = (places[rows] + 0.5) / np.minimum(counts, quota)[groups[rows]]
         judged = max(0.25, 1 - trained / len(rows))
         starts = np.arange(4) / 4 if len(rows) <= trained / 2 else np.arange(2) / 2 if judged < 0.4 else [0.0]
@@ -45,12 +46,12 @@ class Trial:
         return float(np.concatenate([judge(X, out, C, gamma) for out in self.folds if 0 < out.sum() < len(out)]).mean())
 
     def _errors(self, X: Any, out: np.ndarray, C: float, gamma: float) -> np.ndarray:
-        svm = MarkovSVC(C=C, gamma=gamma).partial_fit(X[~out], self.y[~out], classes=np.unique(self.y))
+        svm = MarkovSVC(C=C, gamma=gamma).partial_fit(X[~out], self.y[~out], np.unique(self.y), self.weights[~out])
         self.support = int(svm.n_support_.sum())
         scores, y = svm.decision_function(X[out]), self.y[out]
         margins = scores * (2 * y - 1) if scores.ndim == 1 else scores[np.arange(len(y)), y]
         # A softened error tells settings apart even when they make the same few mistakes.
-        return expit(-12 * margins)
+        return self.weights[out] * expit(-12 * margins)
 
     def _distances(self, X: Any, out: np.ndarray, C: float, gamma: float) -> np.ndarray:
         svr = PoolSVR(X[~out], self.y[~out], C, gamma)

@@ -51,7 +51,8 @@ def plan_source(
     """Settle the scale from a sample, and search for whichever of C and gamma is not given.
 
     >>> X = np.random.default_rng(0).uniform(size=(600, 1))
-    >>> plan_source(X, X[:, 0] * 12 % 2 < 1, task="classify").gamma > 5 * plan_source(X, X[:, 0] < 0.5, task="classify").gamma
+    >>> stripes, halves = (plan_source(X, X[:, 0] * bands % 2 < 1, task="classify") for bands in (12, 2))
+    >>> stripes.gamma > 5 * halves.gamma
     True
     """
     rng, classify = np.random.default_rng(random_state), task == "classify"
@@ -87,6 +88,7 @@ class SourceSummary:
         self.pool = Pool(POOL_ROWS[plan.task], by_class=plan.task == "classify")
         self.preview: Pool | None = None
         self.svm: Any = None
+        self.odds: np.ndarray | None = None
         self.settled = False
         if plan.task == "classify":
             self.svm = MarkovSVC(C=plan.C, gamma=plan.gamma, class_weight=plan.class_weight or None, random_state=seed)
@@ -147,6 +149,7 @@ class SourceSummary:
             return
         if self.pool.by_class:
             self.svm.slopes_ = self.svm.learner_.slopes
+            self.odds = self._true_odds() if self.plan.class_weight and len(self.classes) > 1 else None
         else:
             X, y = divided(self.sample.X, self.plan.unit), self.sample.y
             self.svm = PoolSVR(X, y, self.plan.C, self.plan.gamma)
@@ -158,14 +161,24 @@ class SourceSummary:
         if classes is None:
             return self.svm.predict(X)
         own = self.svm.predict_proba(X) if len(self.classes) > 1 else np.ones((X.shape[0], 1))
-        if self.plan.class_weight:
-            own = own / [self.plan.class_weight.get(label, 1.0) for label in self.classes.tolist()]
+        if self.odds is not None:
+            own *= self.odds
             own /= own.sum(axis=1, keepdims=True)
         if len(classes) == len(self.classes):
             return own
         probabilities = np.zeros((len(own), len(classes)))
         probabilities[:, np.searchsorted(classes, self.classes)] = own
         return probabilities
+
+    def _true_odds(self) -> np.ndarray:
+        """Factors that undo the weighting of rare classes, as far as it made them seem commoner than they are."""
+        pool, odds = self.sample, np.ones(len(self.classes))
+        said = self.svm.predict_proba(divided(pool.X, self.plan.unit)) + 1e-300
+        true = pool.weights @ (pool.y[:, None] == self.classes)
+        least = [1 / self.plan.class_weight.get(label, 1.0) for label in self.classes.tolist()]
+        for _ in range(30):
+            odds = np.clip(true / ((pool.weights / (said @ odds)) @ said), least, 1.0)
+        return odds
 
     def _keep(self, pool: Pool, X: Any, y: np.ndarray) -> None:
         # Shards start from copies of one summary, so the seed alone would give them all the same keys.

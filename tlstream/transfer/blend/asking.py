@@ -6,7 +6,7 @@ import numpy as np
 
 from tlstream.transfer.blend.committee import Committee
 from tlstream.transfer.experts.neighbours import squared_distances
-from tlstream.transfer.experts.views import View
+from tlstream.transfer.experts.views import View, busiest
 from tlstream.transfer.nystroem import draw
 
 CANDIDATES = 512
@@ -18,7 +18,8 @@ def ask(committee: Committee | None, X: Any, n: int, rng: np.random.Generator) -
     rows = draw(X.shape[0], max(CONSIDERED, n), rng)
     if committee is None:
         rows = rows[draw(len(rows), max(CANDIDATES, n), rng)]
-        Z = View.fit("own", [X[rows]], [], None, rng)[1][0]
+        columns = busiest([X[rows]])
+        Z = View.fit("own", [X[rows] if columns is None else X[rows][:, columns]], [], None, rng)[1][0]
         return _in_rounds(
             rows, n, lambda part: (np.exp(-squared_distances(Z[part], Z[part]) / 2) * 3, np.ones(len(part)))
         )
@@ -58,12 +59,15 @@ def _in_rounds(rows: np.ndarray, n: int, describe: Any) -> np.ndarray:
 def _greedy(C: np.ndarray, stakes: np.ndarray, n: int) -> np.ndarray:
     """Take the row that removes the most variance where the stakes are high, pretend it is labelled, and repeat."""
     C, stakes = C.astype(np.float32), stakes.astype(np.float32)
-    free, picks = np.ones(len(C), bool), np.empty(n, int)
+    lengths = np.sqrt(np.diag(C)) + 1e-9
+    alike, fresh, picks = C / np.outer(lengths, lengths), np.ones(len(C)), np.empty(n, int)
     for turn in range(n):
         variance = np.maximum(np.diag(C), 0)
         noise = variance.mean() + 1e-9
         gain = np.sqrt(stakes) * ((C * C) @ stakes) / (variance + noise)
-        best = picks[turn] = np.where(free, gain, -np.inf).argmax()
-        free[best], column = False, C[best] / np.sqrt(variance[best] + 0.1 * noise)
+        best = picks[turn] = np.where(fresh > 0, gain * fresh, -np.inf).argmax()
+        # A copy of a picked row comes last, however much doubt is left about it.
+        fresh = np.minimum(fresh, np.clip(200 * (1 - alike[best]), 1e-9, 1))
+        fresh[best], column = 0.0, C[best] / np.sqrt(variance[best] + 0.1 * noise)
         C -= np.outer(column, column)
     return picks

@@ -13,7 +13,7 @@ from tlstream.transfer.blend.labels import HORIZON, JUDGES, LabelTable, Rows, in
 from tlstream.transfer.blend.local import Local
 from tlstream.transfer.blend.minimax import MOST_CLASSES, Minimax
 from tlstream.transfer.blend.teacher import Teacher
-from tlstream.transfer.blend.weighing import Evidence, fit_power, log_odds
+from tlstream.transfer.blend.weighing import Evidence, fit_power, log_odds, usual_power
 from tlstream.transfer.experts.building import coded
 from tlstream.transfer.experts.panel import Blocks, Linear, Panel, combine
 from tlstream.transfer.experts.roster import FROM_A_SOURCE, ROLES, TARGET_ONLY, Key
@@ -22,6 +22,7 @@ from tlstream.transfer.source import SourceSummary
 SPARE_JUDGES = 48  # older ones, shared by the classes
 SLACK = 32  # rows retire this many at a time
 REWEIGH = 1 / 16  # the share of new judges at which the weights, and the experts without any, are brought up to date
+CENTRED_FROM = 4  # labels
 Columns = dict[str, np.ndarray]
 
 
@@ -42,7 +43,10 @@ class Committee:
         rows = table.rows() if table.count else None
         pools = [summary.sample for summary in sources.values()]
         self.usual = self._usual(pools, rows)
-        self._seat(len(self.usual))
+        # A source's numbers may be in other units, so the experts that use no source start from the labels' own mean.
+        self.centred = classes is not None or table.count >= CENTRED_FROM
+        centre = rows.y.mean(axis=0) if rows and classes is None and self.centred else self.usual
+        self._seat(centre if classes is None else np.full(len(classes), 1 / len(classes)))
         self.local = Local(0.05 if classes is not None else 100.0)
         self.minimax: Minimax | None = None
         self.judges: Columns = {}
@@ -61,14 +65,13 @@ class Committee:
         assert rows
         return coded(rows.y, self.classes).mean(axis=0)
 
-    def _seat(self, outputs: int) -> None:
+    def _seat(self, blank: np.ndarray) -> None:
         """Settle which experts take part, and which of them can share a correction's work."""
-        classify = self.classes is not None
-        blank = np.full((1, outputs), 1 / outputs) if classify else self.usual[None]
+        classify, outputs = self.classes is not None, len(blank)
         self.opinions: dict[Key, Linear] = dict(self.panel.opinions)
         for role in ("remapped", "target_linear", "target_kernel", "target_local"):
             if role != "remapped" or self.panel.opinions:
-                self.opinions[role, ""] = {("one", ""): blank}
+                self.opinions[role, ""] = {("one", ""): blank[None]}
         if "" in self.svms:
             self.opinions["target_svm", ""] = {("svm", ""): np.eye(outputs)}
         if classify and outputs <= MOST_CLASSES:
@@ -80,7 +83,8 @@ class Committee:
             if features and role in FROM_A_SOURCE:
                 groups[features, freedom / self.panel.noise, 0.02 / self.panel.noise].append(number)
             elif features:
-                groups[features, freedom, 0.2 if classify else 1000.0].append(number)
+                # Numbers can be far less noisy than 0/1 labels, and lie anywhere.
+                groups[(features, freedom, 0.2) if classify else (features, 10 * freedom, 1000.0)].append(number)
         self.corrections = []
         for (features, freedom, level), experts in groups.items():
             width = next(iter(self.panel.features[features].values())).shape[1]
@@ -141,14 +145,14 @@ class Committee:
             products, rows = flat @ flat.T, weights.sum()
         # Where a class is rare, its few rows are all the evidence there is.
         others = len(judges["code"]) - np.bincount(judges["code"]).max() if judges else 0
-        self.evidence = Evidence(products, rows, len(self.usual), 1 + self.rarity * 100 / (others + 5))
+        floor = 0.0 if self.classes is None else 0.005
+        self.evidence = Evidence(products, rows, len(self.usual), floor, 1 + self.rarity * 100 / (others + 5))
         self.weights = self.weigh(np.ones(len(self.keys), bool))
-        # An average of experts is less sure than it might be, but of a rare class it has the share about right.
-        self.power = 1.4 - 0.4 * self.rarity
+        self.power = usual_power(self.rarity)
         if judges and self.classes is not None:
             Y = np.eye(len(self.usual))[judges["code"]]
             self.power = fit_power(
-                log_odds(Y - self.weights @ held, self.softness), Y, weights * ~judges["picked"], self.power
+                log_odds(Y - self.weights @ held, self.softness), Y, weights * ~judges["picked"], self.rarity
             )
 
     def weigh(self, seated: np.ndarray) -> np.ndarray:
@@ -250,7 +254,7 @@ class Committee:
         prior = np.array([self.panel.priors.get(key, ROLES[key[0]].prior) for key in self.keys])
         for number, (role, _) in enumerate(self.keys):
             if role == "target_svm":
-                prior[number] *= self.svms[""].rows / 400
+                prior[number] *= self.table.total_weight(self.svms[""].rows) / 400
             elif role not in FROM_A_SOURCE and role != "tlmpm":
                 prior[number] *= labels / (labels + 4)
         return prior * np.array([ROLES[role].rare for role, _ in self.keys]) ** self.rarity

@@ -1,5 +1,6 @@
 """Notice that the target has moved on: in its rows, or in what their labels are."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -33,17 +34,18 @@ class RowDrift:
         self.steps: list[float] = []
 
     def watch(self, X: Any) -> Any:
-        """Take rows in order. If the target has moved, return the rows seen since; else None."""
+        """Take rows in order. If the target has moved, return those of the batch in which it did; else None.
+
+        The batch is returned whole, since its order may be only that of a sorted file.
+        """
         self.waiting.append(X)
         if sum(part.shape[0] for part in self.waiting) < BLOCK:
             return None
-        X, moved = stack(self.waiting), None
+        X = stack(self.waiting)
         self.waiting = []
         edges = np.linspace(0, X.shape[0], min(X.shape[0] // BLOCK, 8) + 1).astype(int)
-        for start, stop in zip(edges, edges[1:], strict=False):
-            if self._moved(X[start : stop : (stop - start) // BLOCK]):
-                moved = start
-        return None if moved is None else X[moved:]
+        moved = [self._moved(X[start : stop : (stop - start) // BLOCK]) for start, stop in pairwise(edges)]
+        return X if any(moved) else None
 
     def _moved(self, X: Any) -> bool:
         if self.features is not None:
@@ -83,7 +85,9 @@ def worse_lately(losses: np.ndarray) -> int:
     spans = np.array([span for span in SPANS if len(losses) >= span + 32])
     if not len(spans):
         return 0
-    bad = np.cumsum((losses > np.sort(losses)[int(0.8 * len(losses))] * (losses != losses.astype(bool)).any())[::-1])
+    # A number's error counts as a mistake when it is among the largest fifth.
+    bar = 0.0 if np.isin(losses, (0, 1)).all() else np.quantile(losses, 0.8)
+    bad = np.cumsum(losses[::-1] > bar)
 
     def fit(count: Any, rows: Any) -> np.ndarray:
         return xlogy(count, count / rows) + xlogy(rows - count, 1 - count / rows)

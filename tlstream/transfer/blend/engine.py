@@ -8,7 +8,7 @@ from tlstream.errors import InputError
 from tlstream.state import stored
 from tlstream.svm.inputs import all_classes
 from tlstream.svm.markov_svc import MOST_CLASSES
-from tlstream.transfer.blend.committee import Committee
+from tlstream.transfer.blend.committee import CENTRED_FROM, Committee
 from tlstream.transfer.blend.drift import SPANS, DriftLog, RowDrift, worse_lately
 from tlstream.transfer.blend.labels import JUDGES, KnownIds, LabelTable, Rows
 from tlstream.transfer.blend.scores import Scoreboard
@@ -23,8 +23,10 @@ from tlstream.transfer.source import SourceSummary
 SAMPLE = 1280  # unlabelled target rows
 MOST_SOURCES = 64
 TESTED = 512  # of a large batch, this many rows at the end are scored before they are learned
+SHUFFLED = 12  # a longer batch is learned in a random order
 CHUNK = 4096
-FADE_ROWS, FADE_LABELS = 0.3, 0.05  # what is left of a label when the rows, or their labels, have moved on
+FADE = 0.3  # what is left of a label when the rows have moved on
+OUTDATED = 6.0  # how many labels all earlier ones count for when the labels have changed meaning
 
 
 @stored("BlendEngine")
@@ -68,9 +70,9 @@ class Engine:
         self.observed += count
         if (moved := self.rows_drift.watch(X)) is not None:
             self.drifts.note(self.observed, self.table.count)
-            self.table.fade(self.table.count, FADE_ROWS)
+            self.table.fade(self.table.count, FADE)
             self.sample, self.fresh_rows, self.panel = Pool(SAMPLE, by_class=False), 0, None
-            X, count = moved, max(moved.shape[0], count * moved.shape[0] // X.shape[0])
+            X, count = moved, count + moved.shape[0] - X.shape[0]
         self.fresh_rows += count
         # A row that stands for w rows gets the least of w exponential keys.
         self.sample.add(X, np.zeros(X.shape[0], bool), self.rng.exponential(X.shape[0] / count, X.shape[0]))
@@ -88,7 +90,7 @@ class Engine:
             return 0
         self.admit(y[new])
         # A sorted batch would flatter the scores, and leave one class to judge the experts.
-        new = self.rng.permutation(new) if len(new) > SPANS[0] else new
+        new = self.rng.permutation(new) if len(new) > SHUFFLED else new
         serial, named = self.table.count + np.arange(len(new)), np.full(len(new), ids is not None)
         rows = Rows(
             X[new], y[new], serial, np.zeros(len(new), np.uint64) if ids is None else ids[new], named, picked[new]
@@ -101,7 +103,7 @@ class Engine:
         done = 0
         while done < len(rows):
             step = int(np.clip(self.table.count // 4, 4, JUDGES))
-            step += (len(rows) - done - step) * (len(rows) - done < 1.5 * step)
+            step = step if len(rows) - done >= 1.5 * step else len(rows) - done
             self._test_then_learn(rows[np.arange(done, done + step)])
             done += step
             self.refresh(rows[done:])
@@ -118,15 +120,15 @@ class Engine:
             self.scores.correct(serials, rows.y[np.isin(rows.serial, serials)])
             self.teacher.forget(serials, self.table)
             self.committee, self.sources_changed = None, True
-            if self.classify:
-                self._drop_unused_classes()
+            if self.classes is not None:
+                self._drop_unused(self.classes)
 
-    def _drop_unused_classes(self) -> None:
+    def _drop_unused(self, held: np.ndarray) -> None:
         """A mistyped label that has been corrected leaves no class behind."""
         summaries = [*self.sources.values(), *filter(None, [self.teacher.summary])]
-        labels = np.array(list(self.table.counts), self.classes.dtype)  # type: ignore[union-attr]
+        labels = np.array(list(self.table.counts), held.dtype)
         classes = all_classes(self.declared, labels, *(summary.classes for summary in summaries))
-        if len(classes) < len(self.classes):  # type: ignore[arg-type]
+        if len(classes) < len(held):
             self.classes, self.panel = classes, None
 
     def refresh(self, arriving: Rows | None = None) -> None:
@@ -140,7 +142,7 @@ class Engine:
                 seed = self.settings["random_state"]
                 self.panel = build_panel(self.sources, target, self.classes, self.settings["indicator"], seed)
                 self.committee, self.rebuild_at = None, int(seen * (2.5 if seen < SAMPLE else 10))
-            if self.committee is None:
+            if self.committee is None or (self.table.count >= CENTRED_FROM and not self.committee.centred):
                 self.committee = Committee(self.panel, self.sources, self.classes, self.table, self.teacher)
         if self.stand_in and self.ready:
             self.stand_in.refit(list(self.sources.values()), self.table, self.sources_changed)
@@ -204,8 +206,10 @@ class Engine:
         sources = dict.fromkeys(shares, 0.0)
         for (role, source), weight in zip(self.committee.keys, self.committee.weights.tolist(), strict=True):
             experts[role] = experts.get(role, 0.0) + weight
-            for name, share in shares.items() if role == "tlmpm" else [(source, 1.0)] * bool(source):
-                sources[name] += share * weight
+            if source:
+                sources[source] += weight
+        pooled = experts.get("tlmpm", 0.0)
+        sources = {name: weight + pooled * shares[name] for name, weight in sources.items()}
         return {"experts": experts, "sources": sources}
 
     def _test_then_learn(self, rows: Rows) -> None:
@@ -248,5 +252,6 @@ class Engine:
         since = self.scores.count - self.scored_at_drift
         if since and (span := worse_lately(self.scores.losses(min(since, 4 * SPANS[-1]))[:, 0])):
             self.drifts.note(self.observed, self.table.count)
-            self.table.fade(int(self.scores.columns["serial"][-span]), FADE_LABELS)
+            since = int(self.scores.columns["serial"][-span])
+            self.table.fade(since, min(FADE, OUTDATED / self.table.total_weight(since)))
             self.committee, self.scored_at_drift = None, self.scores.count

@@ -111,6 +111,11 @@ class LabelTable:
             weights[serial < before] *= factor
         return np.maximum(weights, FAINTEST)
 
+    def total_weight(self, rows: int) -> float:
+        """Of the first `rows` labels, held or not."""
+        edges = np.unique([0, rows, *(min(before, rows) for before, _ in self.fades)])
+        return float(np.diff(edges) @ self.weights(edges[:-1]))
+
     def _tally(self, y: np.ndarray, sign: int) -> None:
         if self.by_class:
             for label, count in zip(*(part.tolist() for part in np.unique(y, return_counts=True)), strict=True):

@@ -19,14 +19,14 @@ class Teacher:
     def __init__(self, settings: dict[str, Any]) -> None:
         self.settings = settings
         self.summary: SourceSummary | None = None
-        self.taught = self.planned = 0
+        self.taught = self.planned = self.fitted = 0
         self.tested, self.answers = np.empty(0, int), np.empty((0, 0))
         self.classes: np.ndarray | None = None
 
     def due(self, labels: int, batch: int) -> bool:
         """Whether a lesson is worth its time. A large `batch` of labels has cost as much already."""
         waiting = labels - self.taught
-        return labels >= FIRST and waiting >= (JUDGES if batch >= JUDGES else np.clip(self.taught // 2, JUDGES, MOST))
+        return labels >= FIRST and waiting >= np.clip(self.taught // (16 if batch >= JUDGES else 2), JUDGES, MOST)
 
     def teach(self, rows: Rows, classes: np.ndarray | None, borrowed: SourcePlan | None) -> None:
         """`rows` are the table's, and any that are about to join it."""
@@ -68,4 +68,7 @@ class Teacher:
     def _update(self, rows: Rows) -> None:
         assert self.summary
         self.summary.update(rows.X, rows.y)
-        self.summary.settle()
+        # An SVR is fitted afresh to the pool, which a few more rows hardly change.
+        if self.summary.pool.by_class or self.summary.svm is None or self.summary.rows >= 1.1 * self.fitted:
+            self.summary.settle()
+            self.fitted = self.summary.rows

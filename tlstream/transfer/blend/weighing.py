@@ -9,6 +9,7 @@ from tlstream.state import stored
 
 PULL = 10.0  # times √(rows / outputs): how many labels' worth of loss it costs to leave the prior altogether
 DOUBT = 0.1  # the odds, before any label, that no source is of use
+HOPELESS = 1000.0  # times the least loss
 NEGLIGIBLE = 0.015
 POWER_ROWS = 4.0
 
@@ -17,14 +18,19 @@ POWER_ROWS = 4.0
 class Evidence:
     """How the experts did on held-out rows: the sums of products of their residuals, over `rows` rows of `outputs`.
 
-    >>> Evidence(np.diag([10.0, 1000.0]), 100, 2).weigh(np.ones(2), np.ones(2, bool), np.array([False, True])).round(1).tolist()
+    A loss per row below `floor` counts as that much, and `caution` divides the whole of the evidence.
+
+    >>> evidence = Evidence(np.diag([10.0, 1000.0]), 100, 2)
+    >>> evidence.weigh(np.ones(2), np.ones(2, bool), np.array([False, True])).round(1).tolist()
     [1.0, 0.0]
     """
 
-    def __init__(self, products: np.ndarray, rows: float, outputs: int, caution: float = 1.0) -> None:
+    def __init__(
+        self, products: np.ndarray, rows: float, outputs: int, floor: float = 0.0, caution: float = 1.0
+    ) -> None:
         losses = np.diag(products)
         # In units of the best expert's loss on one row, a loss is about twice a negative log likelihood.
-        unit = max(losses.min(), 1e-4 * losses.mean()) / rows if losses.any() else 1.0
+        unit = max(losses.min() / rows, 1e-12 * losses.max() / rows, floor) if losses.any() else 1.0
         self.products, self.pull = products / (unit * caution), PULL * np.sqrt(max(rows, 8) / max(outputs, 2))
         self.firm = 1e3 * (self.pull + rows)
 
@@ -41,6 +47,8 @@ class Evidence:
 
     def nearest(self, prior: np.ndarray, seated: np.ndarray) -> tuple[np.ndarray, float]:
         """The weights that minimise the held-out squared error plus a pull to `prior`, and that minimum."""
+        losses = np.diag(self.products)
+        seated = seated & (losses <= HOPELESS * (losses[seated].min() + 1))
         products, prior = self.products[seated][:, seated], prior[seated] + 1e-12
         prior /= prior.sum()
         # The constant holds the sum at 1.
@@ -58,13 +66,19 @@ def log_odds(F: np.ndarray, softness: float) -> np.ndarray:
     return np.log(np.logaddexp(0.0, np.maximum(F / softness, -30.0)))
 
 
-def fit_power(L: np.ndarray, Y: np.ndarray, weights: np.ndarray, usual: float) -> float:
-    """The `a` for which softmax(a·L) best explains held-out labels, by Newton's method from its `usual` value."""
+def usual_power(rarity: float) -> float:
+    """An average of experts is less sure than it might be, but of a rare class it has the share about right."""
+    return 1.4 - 0.4 * rarity
+
+
+def fit_power(L: np.ndarray, Y: np.ndarray, weights: np.ndarray, rarity: float) -> float:
+    """The `a` for which softmax(a·L) best explains held-out labels, by Newton's method from a usual value."""
+    usual, firmness = usual_power(rarity), POWER_ROWS * (1 + 100 * rarity)
     power, observed = usual, (L * Y).sum(axis=1)
     for _ in range(3):
         P = softmax(power * L, axis=1)
         expected = (P * L).sum(axis=1)
-        slope = weights @ (observed - expected) - POWER_ROWS * (power - usual)
-        curvature = weights @ ((P * L * L).sum(axis=1) - expected**2) + POWER_ROWS
+        slope = weights @ (observed - expected) - firmness * (power - usual)
+        curvature = weights @ ((P * L * L).sum(axis=1) - expected**2) + firmness
         power = float(np.clip(power + slope / curvature, power / 2, power * 2))
     return power

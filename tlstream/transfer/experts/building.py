@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
@@ -13,7 +14,7 @@ from tlstream.transfer.experts.panel import Linear, Panel, combine
 from tlstream.transfer.experts.ridge import OPEN_RANK, Basis, Ridge, spectrum
 from tlstream.transfer.experts.roster import ROLES
 from tlstream.transfer.experts.selftraining import Student
-from tlstream.transfer.experts.views import VIEWS, View
+from tlstream.transfer.experts.views import VIEWS, View, busiest
 from tlstream.transfer.kmm import KMM
 from tlstream.transfer.moments import ClassMoments
 from tlstream.transfer.nystroem import draw, stack
@@ -22,7 +23,6 @@ from tlstream.transfer.source import SourceSummary
 
 POOLED_ROWS, LEAST_ROWS = 2048, 256  # of all sources together, and of each
 LANDMARKS = 256
-MOST_COLUMNS = 4096
 MINIMAX_RANK = 40
 CROWD = 50  # target rows; fewer have no structure to learn from
 SHIFTS = 200
@@ -51,12 +51,13 @@ class _Builder:
         self.sources, self.classes, self.rng = sources, classes, rng
         pools = [s.sample.smaller(max(POOLED_ROWS // len(sources), LEAST_ROWS)) for s in sources.values()]
         self.labels, self.shares = [coded(pool.y, classes) for pool in pools], [pool.weights for pool in pools]
-        self.panel = Panel(_busiest([pool.X for pool in pools] + [target]))
+        self.panel = Panel(busiest([pool.X for pool in pools] + [target]))
         self.domains = [pool.X for pool in pools] + [target]
         if any(map(sparse.issparse, self.domains)):
             self.domains = [sparse.csr_matrix(X) for X in self.domains]
         if (columns := self.panel.columns) is not None:
-            self.domains, indicator = [X[:, columns] for X in self.domains], _part(indicator, columns)
+            self.domains = [X[:, columns] for X in self.domains]
+            indicator = None if indicator is None else indicator[columns]
         self.rows: dict[str, list[np.ndarray]] = {}
         self.bases: dict[str, Basis] = {}
         for name in VIEWS if sources else ("own", "root"):
@@ -156,7 +157,9 @@ class _Builder:
             opinions["graph"] = {("graph", ""): self.students["root"].spread(start, mean, self.graph)}, missed["root"]
         best = min(missed.values())
         priors = {role: ROLES[role].prior * _merit(loss, best) for role, (_, loss) in opinions.items()}
-        lead = self._lead(i, name) * sum(priors.values())
+        # Where a straight line does as well as anything, the SVM has little to add.
+        edge = np.clip(3 * (missed["linear"] - best) / (missed["linear"] + 0.01), 0.15, 1.0)
+        lead = edge * self._lead(i, name) * sum(priors.values())
         for role, (opinion, _) in opinions.items():
             self.panel.opinions[role, name] = opinion
             self.panel.priors[role, name] = (priors[role] + lead * (opinion is svm) / 2) / len(self.sources)
@@ -201,7 +204,13 @@ class _Builder:
         coef = self.panel.logistic[name] = np.zeros((S.shape[1] + 1, len(present)))
         coef[:, -len(fitted.coef_) :] = np.vstack([fitted.coef_.T, fitted.intercept_])
         coef[-1] += np.log((shares @ Y)[present] / (counts * even))
-        return {("logistic", name): np.eye(Y.shape[1])[present]}, ridge.unexplained
+        errors = ((softmax(S @ coef[:-1] + coef[-1], axis=1) - Y[:, present]) ** 2).sum(axis=1)
+        missed = shares @ errors / len(Y) / (1 - ((shares @ Y / len(Y)) ** 2).sum())
+        # That is the error on the rows it was fitted to, which flatters it by about this much.
+        flattery = 2 * coef[:, 1:].size / (len(Y) - counts.max())
+        return {("logistic", name): np.eye(Y.shape[1])[present]}, min(
+            ridge.unexplained, missed + flattery * min(missed + 0.2, 0.5)
+        )
 
     def _add_shared(self) -> None:
         panel, count = self.panel, len(self.sources)
@@ -222,7 +231,7 @@ class _Builder:
         self._measure_shift()
 
     def _measure_shift(self) -> None:
-        S, (mean, variance) = stack(self.domains[:-1]), moments(self.domains[-1])
+        S, variance = stack(self.domains[:-1]), moments(self.domains[-1])[1]
         mean = np.asarray(self.domains[-1].mean(axis=0)).ravel()
         unit = units((variance + moments(S)[1]) / 2)
         before, after = (
@@ -237,16 +246,3 @@ class _Builder:
 def _merit(loss: float | None, best: float) -> float:
     """How far to mark down an expert that does worse than the best on the source's own rows."""
     return 1.0 if loss is None else float(((best + 0.02) / (loss + 0.02)) ** 1.5)
-
-
-def _part(indicator: np.ndarray | None, columns: np.ndarray) -> np.ndarray | None:
-    return None if indicator is None else indicator[columns]
-
-
-def _busiest(domains: list[Any]) -> np.ndarray | None:
-    """The columns that views use, if there are too many: the most often filled, and evenly spaced among equals."""
-    width = domains[0].shape[1]
-    if width <= MOST_COLUMNS:
-        return None
-    filled = sum(np.asarray((X != 0).sum(axis=0)).ravel() for X in domains)
-    return np.sort(np.lexsort((np.arange(width) % (width // MOST_COLUMNS + 1), -filled))[:MOST_COLUMNS])

@@ -21,6 +21,7 @@ VIEWS = {
     "root": ("root", True, False),
     "direction": ("length", False, False),
 }
+MOST_COLUMNS = 4096
 WIDTH = 128  # wider rows are projected on this many principal directions
 SPARE = 32  # and on this many that tell the sources' labels apart
 FARTHEST = 5.0  # times the typical distance from the centre
@@ -34,6 +35,15 @@ def background(X: Any) -> np.ndarray:
     sample = np.sort(X[:: len(X) // 256 + 1], axis=0)
     median = sample[len(sample) // 2]
     return np.where((sample == median).mean(axis=0) > 0.4, median.astype(float), 0.0)
+
+
+def busiest(domains: list[Any]) -> np.ndarray | None:
+    """The columns that views use, if there are too many: the most often filled, and evenly spaced among equals."""
+    width = domains[0].shape[1]
+    if width <= MOST_COLUMNS:
+        return None
+    filled = sum(np.asarray((X != 0).sum(axis=0)).ravel() for X in domains)
+    return np.sort(np.lexsort((np.arange(width) % (width // MOST_COLUMNS + 1), -filled))[:MOST_COLUMNS])
 
 
 @stored("View")
