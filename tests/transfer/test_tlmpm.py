@@ -226,10 +226,10 @@ def test_bad_input_is_refused(X, y, extra, message):
 def expected_failures(estimator):
     if estimator.ridge is not None:
         return {}
-    reason = "a row's copies fall into different folds, so cross-validation may choose other settings"
+    reason = "copies of a row change the folds that choose the settings, and the default gamma"
     return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")}
 
 
-@parametrize_with_checks([TLMPM(ridge=0.1), TLMPM("rbf", n_components=32)], expected_failed_checks=expected_failures)
+@parametrize_with_checks([TLMPM(), TLMPM(ridge=0.1), TLMPM("rbf")], expected_failed_checks=expected_failures)
 def test_scikit_learns_contract(estimator, check):
     check(estimator)
