@@ -1,9 +1,13 @@
-"""`tlstream serve` against scikit-learn's SVC behind the same web stack, on ijcnn1; and how soon `status` answers."""
+"""`tlstream serve` against scikit-learn's SVC behind the same web stack, on ijcnn1; and how soon `status` answers.
+
+The suite also takes the README's picture of the report.
+"""
 
 import asyncio
 import http.client
 import multiprocessing
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,6 +22,7 @@ import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
+from playwright.sync_api import sync_playwright
 from sklearn.svm import SVC
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -25,7 +30,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from benchmarks import datasets
-from benchmarks.figures import publish, table
+from benchmarks.figures import IMAGES, publish, table
 from tlstream.serving.server import listen, web_server
 from tlstream.serving.service import SMALL_BODY
 
@@ -59,6 +64,7 @@ def run(data):
         }
         publish("serving-rates", compare(ports, asked))
         publish("status-start", status_start(folder / "blend"))
+        picture(folder)
 
 
 @contextmanager
@@ -161,3 +167,16 @@ def status_start(store):
     times = np.median([[seconds(command) for command in commands.values()] for _ in range(11)], axis=0)
     lines = [[name, f"{1000 * each:.0f}", f"{each / times[0]:.2f}"] for name, each in zip(commands, times, strict=True)]
     return table(["Command", "Milliseconds", "Ratio"], lines)
+
+
+def picture(folder):
+    """The top of the demo's report, down to its second row of charts."""
+    subprocess.run([TLSTREAM, "demo", "--store", "demo"], cwd=folder, check=True)
+    subprocess.run([TLSTREAM, "report", "demo", "-o", "report.html"], cwd=folder, check=True)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1120, "height": 800})
+        page.goto((folder / "report.html").as_uri())
+        last = page.locator("#confusion").bounding_box()
+        top = {"x": 0, "y": 0, "width": 1120, "height": last["y"] + last["height"] + 11}
+        page.screenshot(path=IMAGES / "report.png", full_page=True, clip=top)

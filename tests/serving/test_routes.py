@@ -85,6 +85,12 @@ def test_an_arrow_stream_gets_the_answers_that_json_does_in_either_form(serve, s
     assert (table.schema.metadata, table.to_pylist()) == ({b"version": b"1"}, expected["predictions"])
 
 
+def test_a_row_alone_gets_the_answer_that_it_gets_in_a_batch(serve, store, model, rows):
+    client = serve(store)
+    alone = [client("/predict", [record]).json["predictions"][0]["probability_pass"] for record in rows.to_pylist()]
+    np.testing.assert_allclose(alone, model.predict_proba(rows)[:, 1], atol=5e-4)
+
+
 def test_no_rows_one_bare_record_and_a_null_are_all_answered(serve, store):
     client = serve(store)
     assert client("/predict", []).json == {"version": 1, "predictions": []}

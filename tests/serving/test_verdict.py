@@ -19,6 +19,7 @@ def scoring(regress=False, **score):
         (0.78, "The source adds 2.0 points, which is within the noise: target labels alone give 78.0%."),
         (0.80, "The source makes no difference now: target labels alone give 80.0%."),
         (0.90, "The source costs 10.0 points: target labels alone give 90.0%."),
+        (0.69949, "The source adds 10.1 points: target labels alone give 69.9%."),
         (None, "It is too early to say what the source is worth."),
     ],
 )

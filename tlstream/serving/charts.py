@@ -125,7 +125,7 @@ def residuals(model: Data) -> Chart | None:
 
 
 def throughput(timeline: Sequence[Data]) -> Chart | None:
-    """Rows read and rejected per second, from one commit to the next."""
+    """Rows read and rejected per second, between the points of the timeline."""
     steps = [(earlier, later) for earlier, later in pairwise(timeline) if later["at"] > earlier["at"]]
     if not any(later[key] > earlier[key] for earlier, later in steps for key in ("rows", "rejected")):
         return None

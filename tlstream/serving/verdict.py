@@ -66,7 +66,9 @@ def _worth(model: Data) -> str:
     if show(score["target_only"], metric) == show(score["value"], metric):
         return f"The source makes no difference now: {alone}."
     if metric == "accuracy":
-        effect = f"{'adds' if gain > 0 else 'costs'} {100 * abs(gain):.{1 if abs(gain) > 0.001 else 2}f} points"
+        # From the scores as they are shown, so that the sentence adds up.
+        ours, theirs = (float(show(score[key], metric).rstrip("%")) for key in ("value", "target_only"))
+        effect = f"{'adds' if gain > 0 else 'costs'} {round(abs(ours - theirs), 2)} points"
     else:
         effect = f"{'cuts' if gain > 0 else 'raises'} the error by {show(abs(gain), metric)}"
     doubt = ", which is within the noise" if abs(gain) <= _noise(score) else ""
