@@ -50,7 +50,7 @@ def test_a_first_class_larger_than_the_archive_keeps_its_full_weight():
     X, y = np.r_[rng.normal(0, 1, 150_000), rng.normal(3, 1, 3000)][:, None], np.repeat([0, 1], [150_000, 3000])
     grid = np.linspace(1, 4, 301)[:, None]
     streamed, batch = (
-        grid[model.predict(grid).argmax(), 0] for model in (stream(new(), X, y, 10_000), new().fit(X, y))
+        grid[model.predict(grid).argmax(), 0] for model in (stream(new(budget=5000), X, y, 10_000), new().fit(X, y))
     )
     # Had the archive's tenth of the first class counted as a tenth, the boundary would lie 0.7 lower.
     assert streamed == pytest.approx(batch, abs=0.15)

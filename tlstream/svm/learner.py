@@ -21,7 +21,7 @@ ROUGH_TOL, STREAM_TOL = 0.6, 0.2
 # A pool this small is solved to scikit-learn's precision, which costs next to nothing.
 SMALL_POOL, EXACT_TOL = 1000, 1e-3
 FIRST_ROWS_PER_CLASS, LARGEST_SUBSET = 1000, 32_768
-ARCHIVE_ROWS, SHUNNED_ROWS = 20_000, 2_000
+FEWEST_ARCHIVED, MOST_ARCHIVED, SHUNNED_ROWS = 2_000, 20_000, 2_000
 # The archive is offered again once a class's new margin violators amount to this share of its support vectors.
 MOVED, RECALLS = 0.05, 3
 # The chain's β is 0 until this share of the budget is used, and rises evenly to FULL_BETA.
@@ -43,7 +43,7 @@ class Learner:
     def __init__(self, machines: Machines, budget: int, tol: float, patience: int, rng: np.random.Generator) -> None:
         self.machines, self.budget, self.tol, self.patience, self.rng = machines, budget, tol, patience, rng
         width = machines.pool.rows.width
-        self.archive, self.shunned = Archive(width, ARCHIVE_ROWS), Archive(width, SHUNNED_ROWS)
+        self.archive, self.shunned = Archive(width, self._archive_rows()), Archive(width, SHUNNED_ROWS)
         self.offered = 0
         self.surprises = np.zeros(0)
 
@@ -76,6 +76,7 @@ class Learner:
             self.offered = 0
             if len(self.archive):
                 batch = Examples.stack([self.archive.drain(), batch.take(np.arange(len(batch)))])
+        self.archive.capacity = self._archive_rows()
         touched, rough = np.zeros(len(counts), bool), max(self.tol, ROUGH_TOL)
         for subset in self._subsets(batch.labels):
             examples = meanwhile(partial(batch.take, subset), threads)
@@ -103,6 +104,11 @@ class Learner:
             # A learner that met only one class has all of its rows in the archive.
             pools.append(self.archive.drain())
         self.learn(Examples.stack(pools), threads)
+
+    def _archive_rows(self) -> int:
+        # Until a second class comes the pool is empty, and the archive can have its room.
+        idle = 2 * self.budget if np.count_nonzero(self.machines.present) < 2 else 0
+        return min(max(2 * self.budget, FEWEST_ARCHIVED), MOST_ARCHIVED) + idle
 
     def _support_sizes(self) -> np.ndarray:
         return np.bincount(self.machines.pool.labels[self.machines.support], minlength=len(self.machines.present))
