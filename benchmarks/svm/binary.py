@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 from benchmarks.figures import IMAGES, publish, table
 from benchmarks.svm.contenders import measure, ours, peers
-from benchmarks.svm.sets import TUNED, UNTUNED, load
+from benchmarks.svm.sets import FURTHER, TUNED, UNTUNED, load
 
 COLOURS = {
     "MarkovSVC": "#1f5fbf",
@@ -25,7 +25,7 @@ REPEATED = ("skin", "cod_rna")
 
 def run(data):
     results, unseen = {}, []
-    for name in (*TUNED, *UNTUNED):
+    for name in (*TUNED, *FURTHER):
         work = load(name, data)
         features = Nystroem(gamma=work.gamma, n_components=500, random_state=0)
         linear = SGDClassifier(alpha=1 / (work.C * len(work.y)), average=True, max_iter=10, tol=None, random_state=0)
@@ -77,7 +77,7 @@ def speed(results):
         "Exact error %",
         "Ours, points",
     ]
-    rows = [*map(row, TUNED), ["**Mean** (geometric for ratios)", "", "", "", *means], *map(row, UNTUNED)]
+    rows = [*map(row, TUNED), ["**Mean of these** (geometric for ratios)", "", "", "", *means], *map(row, FURTHER)]
     alone = results["ijcnn1"]["scikit-learn"].fit / results["ijcnn1"]["MarkovSVC"].fit
     return f"{table(header, rows)}\n\nAgainst scikit-learn alone, the fit on ijcnn1 is {alone:.0f} times as fast."
 

@@ -18,8 +18,10 @@ TUNED = {
     "shuttle": (100, 0.5),
 }
 # No constant of MarkovSVC was chosen on these. Their gamma is 1 / columns.
-UNTUNED = {"electricity": (10, 1 / 8), "insects_gradual": (10, 1 / 33)}
-BINARY = {**TUNED, **UNTUNED, "covtype": (10, 0.5)}
+UNTUNED = {"electricity": (10, 1 / 8), "noaa_weather": (10, 1 / 8)}
+# The hardest set for the solver among those tried.
+FURTHER = {"insects_gradual": (10, 1 / 33), **UNTUNED}
+BINARY = {**TUNED, **FURTHER, "covtype": (10, 0.5)}
 MULTICLASS = {"letter": (10, 0.2, StandardScaler), "newsgroups20": (10, 0.5, TfidfTransformer)}
 
 

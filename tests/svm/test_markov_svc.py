@@ -62,6 +62,13 @@ def test_many_subsets_end_at_the_model_of_svc(classes):
     assert np.mean(ours.predict(X[7000:]) != exact.predict(X[7000:])) < 0.005
 
 
+def test_many_classes_of_long_rows_have_the_decision_values_of_svc():
+    X, y = make_classification(1400, 80, n_informative=10, n_classes=4, weights=[0.1, 0.2, 0.3], random_state=0)
+    settings = {"decision_function_shape": "ovo", "tol": 1e-4}
+    ours, exact = (kind(**settings).fit(X, y) for kind in (MarkovSVC, SVC))
+    np.testing.assert_allclose(ours.decision_function(X[:300]), exact.decision_function(X[:300]), atol=2e-3)
+
+
 def test_ten_classes_are_as_accurate_as_with_svc():
     X, y = load_digits(return_X_y=True)
     ours, exact = (kind().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) for kind in (MarkovSVC, SVC))

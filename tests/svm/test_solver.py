@@ -40,7 +40,7 @@ def test_regression_on_two_tasks_matches_libsvm_from_an_infeasible_start(rows):
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
-@given(rows=st.sampled_from([1, 2, 7, 128, 384, 385, 700]), epsilon=st.sampled_from([0, 0.2]), seed=st.integers(0, 99))
+@given(rows=st.sampled_from([1, 2, 7, 128, 512, 513, 800]), epsilon=st.sampled_from([0, 0.2]), seed=st.integers(0, 99))
 def test_the_solution_is_feasible_and_no_pair_of_rows_can_improve_it(rows, epsilon, seed):
     X, y, sizes = problem(rows, seed)
     X[rows // 2 :] = np.round(X[rows // 2 :])
@@ -62,7 +62,7 @@ def test_a_hopeless_problem_stops_with_a_warning(monkeypatch):
         solve_dual(Kernel("linear"), 1e4 * X, y, np.minimum(0, y), np.maximum(0, y))
 
 
-@pytest.mark.parametrize("rows", [50, 500])
+@pytest.mark.parametrize("rows", [50, 600])
 def test_a_kernel_that_overflows_is_refused(rows):
     X, y, bounds = problem(rows)
     with pytest.raises(InputError, match="overflow"):

@@ -71,9 +71,9 @@ class Kernel:
         """A point among the rows to measure from, or zero for the kernels that a shift would change."""
         return np.zeros(X.shape[1]) if KINDS[self.name] == POLYNOMIAL else middle(X)
 
-    def values(self, queries: Rows, asked: np.ndarray, basis: Rows, used: np.ndarray) -> np.ndarray:
+    def values(self, queries: Rows, asked: np.ndarray, basis: Rows, used: np.ndarray, threads: int = 1) -> np.ndarray:
         """out[j, i] = k(queries[asked[i]], basis[used[j]]), with spare columns up to a whole panel."""
-        return self.sums(queries, asked, basis, used, _NO_COEF, len(used))
+        return self.sums(queries, asked, basis, used, _NO_COEF, len(used), threads)
 
     def sums(
         self,

@@ -11,14 +11,20 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
-from numba import njit, types
-from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from llvmlite import ir
+from numba import extending, njit, types
+from numba.core import cgutils, codegen, config
+from numba.extending import models, overload, register_model
 
+# The features that numba compiles for, and by which it tells its cached code apart.
+_FEATURES = vars(config)["CPU_FEATURES"]
+_WIDE = "+avx512f" in (codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES)
 # Eight independent sums hide the latency of a multiply-add; more than eight would not fit in AVX2's registers.
-LANES = 128 if binding.get_host_cpu_features().get("avx512f") else 64
-TAG_MASK = 1023
+LANES = 128 if _WIDE else 64
+TAG_MASK = 4095
+
+# Callers do not pass an intrinsic's first argument, which a type checker cannot know.
+intrinsic: Any = extending.intrinsic
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(ir.IntType(32), LANES)

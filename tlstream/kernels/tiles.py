@@ -19,7 +19,7 @@ LOG2E = 1.4426950408889634
 FAR = 256.0
 # Rows longer than a stretch are summed in groups, a stretch at a time.
 GROUP = 24
-STRETCH = 32
+STRETCH = 48
 # Lines that are a power of two apart would compete for the same few sets of the cache.
 PITCH = LANES + 16
 

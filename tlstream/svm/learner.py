@@ -17,7 +17,7 @@ from tlstream.svm.machines import Machines
 # Rows up to this far outside the margin stay in the pool, because the next update may well need them.
 RESERVE = 0.1
 # A solve that another follows at once, and one after which the model has hardly moved, need not be exact.
-ROUGH_TOL, STREAM_TOL = 0.6, 0.2
+ROUGH_TOL, STREAM_TOL = 1.0, 0.2
 # A pool this small is solved to scikit-learn's precision, which costs next to nothing.
 SMALL_POOL, EXACT_TOL = 1000, 1e-3
 FIRST_ROWS_PER_CLASS, LARGEST_SUBSET = 1000, 32_768
@@ -115,7 +115,7 @@ class Learner:
 
     def _subsets(self, labels: np.ndarray) -> list[np.ndarray]:
         """A random order, cut into subsets that grow with what has been learned."""
-        first = FIRST_ROWS_PER_CLASS * max(2, np.count_nonzero(self.machines.present))
+        first = FIRST_ROWS_PER_CLASS * max(2, int(self.machines.present.sum()))
         if len(labels) <= first:
             self.offered += len(labels)
             return [np.arange(len(labels))]
@@ -159,13 +159,13 @@ class Learner:
             return
         machines.solve(touched, tol, threads)
         while np.count_nonzero(machines.support) > self.budget:
-            while (excess := np.count_nonzero(machines.support) - int(SHED_TO * self.budget)) > 0:
+            while (excess := int(machines.support.sum()) - int(SHED_TO * self.budget)) > 0:
                 lost = shed(machines, excess, self.rng, threads)
                 self.shunned.add(lost, np.arange(len(lost)), self.rng)
             machines.solve(machines.present, tol, threads)
         support = machines.support
         margins = np.where(support, -np.inf, machines.margins(machines.sums, machines.pool.labels))
-        stay = margins < self._reach(margins, np.count_nonzero(support))
+        stay = margins < self._reach(margins, int(support.sum()))
         if not stay.all():
             self.archive.add(machines.pool, np.flatnonzero(~stay), self.rng)
             machines.keep(np.flatnonzero(stay))

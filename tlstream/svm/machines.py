@@ -13,7 +13,8 @@ from tlstream.kernels.rows import Rows
 from tlstream.kernels.tiles import Parts
 from tlstream.state import stored
 from tlstream.svm.examples import Examples
-from tlstream.svm.solver import Gram, balance, optimise
+from tlstream.svm.gram import ClassGram, Gram
+from tlstream.svm.solver import balance, optimise
 
 # The bias of a class against itself, or against a class that has no rows yet: a win that no kernel sum overturns.
 WALKOVER = 1e9
@@ -38,7 +39,7 @@ class Machines:
 
     @property
     def support(self) -> np.ndarray:
-        return self.alpha.any(axis=0)
+        return np.logical_or.reduce(self.alpha != 0)
 
     def renumber(self, numbers: np.ndarray, classes: int) -> None:
         """Make room for more classes: class c becomes `numbers[c]`."""
@@ -112,7 +113,8 @@ class Machines:
     def solve(self, touched: np.ndarray, tol: float, threads: int) -> None:
         """Optimise every pair that has a class in the mask `touched`."""
         alpha, sums, bias = self.alpha.copy(), self.sums.copy(), self.bias.copy()
-        gram, bounds = Gram(self.kernel, self.pool.rows, threads), self.C * self.pool.weights
+        shared, bounds = ClassGram(self.kernel, self.pool.rows, self.pool.labels, threads), self.C * self.pool.weights
+        gram = shared if shared.pays() else Gram(self.kernel, self.pool.rows, threads)
         flat_alpha, flat_sums = alpha.reshape(-1), sums.reshape(-1)
         for members, rivals, signs, pairs in self._pairs(touched):
             at, box = rivals * len(bounds) + members, signs * bounds[members]

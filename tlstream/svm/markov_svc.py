@@ -69,7 +69,7 @@ class MarkovSVC(FittedSVC):
         gamma: float | str = "scale",
         coef0: float = 0.0,
         probability: bool = False,
-        tol: float = 0.03,
+        tol: float = 0.05,
         class_weight: dict[Any, float] | str | None = None,
         decision_function_shape: str = "ovr",
         budget: int = 30_000,
@@ -89,7 +89,7 @@ class MarkovSVC(FittedSVC):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Forget everything, and learn from these rows."""
-        vars(self).pop("learner_", None)
+        self.__dict__.pop("learner_", None)
         X, y, weights, classes = self._check(X, y, sample_weight, None)
         if len(classes if weights is None else np.unique(y[weights > 0])) < 2:
             raise InputError("the rows with a weight above zero hold only one class; give at least two")
@@ -184,7 +184,9 @@ class MarkovSVC(FittedSVC):
         gamma = 1.0 if self.kernel == "linear" else settle_gamma(self.gamma, X)
         kernel = Kernel(self.kernel, gamma, self.degree, self.coef0)
         seed = self.random_state
-        rng = np.random.default_rng(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31))
+        rng = np.random.default_rng(
+            int(seed) if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
+        )
         settings = (Machines(kernel, self.C, X.shape[1]), self.budget, self.tol, self.patience, rng)
         if self.sampler == "tempered":
             self.learner_ = Learner(*settings)

@@ -13,6 +13,7 @@ from tlstream.kernels.lanes import LANES, aligned, best_tag, fma, larger, load, 
 # Finite, because a tag in the low bits of infinity would make it NaN.
 BLOCKED = 1e30
 BINS = 256
+SWEEPS = 50
 
 Dual = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]
 """θ, g, lower, upper, ε."""
@@ -116,7 +117,7 @@ def solve_block(
     flattest = 1e-6 * largest
 
     i, j, step, steps = 0, 0, 0.0, 0
-    while steps < 50 * size:
+    while steps < SWEEPS * size:
         best = spread(-BLOCKED)
         for t in range(0, width, LANES):
             now = fma(load(G, j * width + t) - load(G, i * width + t), step, load(g, t))

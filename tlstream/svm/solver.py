@@ -14,52 +14,17 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from tlstream.errors import InputError
-from tlstream.kernels.kernel import Kernel, spread_over
+from tlstream.kernels.kernel import Kernel
 from tlstream.kernels.rows import Rows, as_matrix
+from tlstream.svm.gram import BLOCK, Gram, TaskGram
 from tlstream.svm.smo import Dual, Levels, choose, solve_block, survey
 
-# The matrix of a block this large fits in a second-level cache.
-BLOCK = 384
 # A block is solved, and the resting rows are woken, once the widest violation has shrunk this many times.
 PROGRESS = 30
 # Rows on a bound stay active within this share of the widest violation.
 SLACK = 0.05
 STEPS_PER_ROW = 2000
 OVERFLOW = "the kernel's values overflow; scale the features, or lower gamma or the degree"
-
-
-class Gram:
-    """G = K over some of `rows`, evaluated on demand."""
-
-    def __init__(self, kernel: Kernel, rows: Rows, threads: int = 1) -> None:
-        self.kernel, self.rows, self.threads = kernel, rows, threads
-
-    def block(self, chosen: np.ndarray) -> np.ndarray:
-        """G[chosen, chosen], with spare columns."""
-        return self.kernel.values(self.rows, chosen, self.rows, chosen)
-
-    def times(self, asked: np.ndarray, used: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """G[asked, used] @ weights."""
-        coef = spread_over(np.zeros(len(used), np.int32), weights)
-        return self.kernel.sums(self.rows, asked, self.rows, used, coef, 1, self.threads)[0, : len(asked)]
-
-
-class TaskGram(Gram):
-    """G[i, j] = (shared + [tasks[i] == tasks[j]]) K[i, j]."""
-
-    def __init__(self, kernel: Kernel, rows: Rows, tasks: np.ndarray, shared: float) -> None:
-        super().__init__(kernel, rows)
-        self.tasks, self.shared = np.unique(tasks, return_inverse=True)[1], shared
-
-    def block(self, chosen: np.ndarray) -> np.ndarray:
-        G, tasks = super().block(chosen), self.tasks[chosen]
-        G[:, : len(chosen)] *= np.float32(self.shared) + (tasks[:, None] == tasks)
-        return G
-
-    def times(self, asked: np.ndarray, used: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        coef = spread_over(self.tasks[used], weights)
-        by_task = self.kernel.sums(self.rows, asked, self.rows, used, coef, self.tasks.max() + 1)[:, : len(asked)]
-        return self.shared * by_task.sum(axis=0, dtype=np.float64) + by_task[self.tasks[asked], np.arange(len(asked))]
 
 
 def solve_dual(
@@ -113,8 +78,8 @@ def optimise(gram: Gram, members: np.ndarray, dual: Dual, tol: float) -> float:
     """
     theta, g, lower, upper, epsilon = dual
     steps = STEPS_PER_ROW * (len(theta) + 1000)
-    if len(theta) <= BLOCK:
-        _, (top, bottom, bias) = _descend(gram, members, dual, tol, steps)
+    if len(theta) <= gram.whole:
+        _, (top, bottom, bias) = _descend(gram, members, dual, tol, steps, True)
     else:
         rises, falls = np.empty((2, len(theta)))
         top, bottom, bias = survey(dual, rises, falls)
@@ -123,7 +88,9 @@ def optimise(gram: Gram, members: np.ndarray, dual: Dual, tol: float) -> float:
             awake = (rises >= bias - slack) | (falls <= bias + slack)
             active, resting = np.flatnonzero(awake), np.flatnonzero(~awake)
             part = (theta[active], g[active], lower[active], upper[active], epsilon)
-            steps, _ = _descend(gram, members[active], part, max(tol, (top - bottom) / PROGRESS), steps - 1)
+            steps, _ = _descend(
+                gram, members[active], part, max(tol, (top - bottom) / PROGRESS), steps - 1, len(active) <= BLOCK
+            )
             change = part[0] - theta[active]
             moved = np.flatnonzero(change)
             theta[active], g[active] = part[:2]
@@ -136,11 +103,11 @@ def optimise(gram: Gram, members: np.ndarray, dual: Dual, tol: float) -> float:
     return bias
 
 
-def _descend(gram: Gram, members: np.ndarray, dual: Dual, tol: float, steps: int) -> tuple[int, Levels]:
-    """Solve block after block. Returns how many of the `steps` are left, and the last survey."""
-    g, whole = dual[1], len(members) <= BLOCK
+def _descend(gram: Gram, members: np.ndarray, dual: Dual, tol: float, steps: int, whole: bool) -> tuple[int, Levels]:
+    """Solve block after block, or the `whole` as one. Returns how many of the `steps` are left, and the last survey."""
+    g = dual[1]
     rises, falls = np.empty(len(g)), np.empty(len(g))
-    moved, changes = np.empty(BLOCK, np.int64), np.empty(BLOCK, np.float32)
+    moved, changes = np.empty(len(g), np.int64), np.empty(len(g), np.float32)
     block, G = np.arange(len(g) if whole else 0), None
     while True:
         top, bottom, bias = levels = survey(dual, rises, falls)
@@ -149,7 +116,9 @@ def _descend(gram: Gram, members: np.ndarray, dual: Dual, tol: float, steps: int
         if whole:
             G = gram.block(members) if G is None else G
             count, spent = solve_block(dual, block, G, bias, 0.9 * tol, moved, changes)
-            g -= changes[:count] @ G[moved[:count], : len(g)]
+            change = np.zeros(len(g), np.float32)
+            change[moved[:count]] = changes[:count]
+            g -= np.einsum("i,ij->j", change, G)[: len(g)]
         else:
             before, block = block, np.empty(BLOCK, np.int64)
             block = block[: choose(rises, falls, levels, before, block)]
