@@ -27,8 +27,8 @@ def clusters(rows, width, classes, filled=None):
 SHAPES = {
     "100 x 10, 2 classes": (100, 10, 2),
     "2,000,000 x 10, 2 classes": (2_000_000, 10, 2),
-    "100,000 x 500, 2 classes": (100_000, 500, 2),
-    "200,000 x 30, 50 classes": (200_000, 30, 50),
+    "100,000 x 200, 2 classes": (100_000, 200, 2),
+    "150,000 x 30, 50 classes": (150_000, 30, 50),
     "100,000 x 50,000 sparse, 2 classes": (100_000, 50_000, 2, 40),
 }
 
@@ -45,8 +45,9 @@ def run(data):
 
 def _source_row(name, store, X, y):
     job = ["run", "--source", parquet(f"{store}.parquet", as_table(X, y)), "--label", "label", "--store", store]
-    fit, _ = seconds(lambda: TransferClassifier(random_state=0).fit(X, y, sample_domain=0))
-    ran, again = (timed(*job, "--workers", 1).whole for _ in range(2))
+    gamma = 1 / X.shape[1]
+    fit, _ = seconds(lambda: TransferClassifier(C=1, gamma=gamma).fit(X, y, sample_domain=0))
+    ran, again = (timed(*job, "--C", 1, "--gamma", gamma, "--workers", 1).whole for _ in range(2))
     model = load(store)
     encoded = model.schema_.transform(as_table(X))
     predict, _ = seconds(lambda: model.predict_proba(encoded))

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from benchmarks.datasets import read
 from benchmarks.figures import publish, table
 from benchmarks.runtime.commands import as_table, parquet, seconds, timed
+from benchmarks.runtime.doors import clusters
 from benchmarks.runtime.files import held_out
 from tlstream import TransferClassifier
 from tlstream.runtime.checkpoint import Checkpoint
@@ -24,7 +25,7 @@ ROWS = 5_000_000
 FIT = """
 import sys, time, numpy as np, tlstream
 X, y = (np.load(f"{name}.npy", mmap_mode="r")[int(sys.argv[1]) :: 2].copy() for name in "Xy")
-model = tlstream.TransferClassifier(random_state=0)
+model = tlstream.TransferClassifier(C=10, gamma=0.1)
 began = time.perf_counter()
 model.fit(X, y, sample_domain=0)
 print(time.perf_counter() - began)
@@ -40,12 +41,11 @@ def workers(data):
     np.save("X.npy", X)
     np.save("y.npy", y)
     TransferClassifier().fit(X[:5000], y[:5000], sample_domain=0)
-    alone, _ = seconds(lambda: TransferClassifier(random_state=0).fit(X, y, sample_domain=0))
+    alone, _ = seconds(lambda: TransferClassifier(C=10, gamma=0.1).fit(X, y, sample_domain=0))
     halves = [subprocess.Popen([sys.executable, "-c", FIT, half], stdout=subprocess.PIPE) for half in "01"]
     pair = max(float(half.communicate()[0]) for half in halves)
-    one, two = (
-        timed("run", "--source", source, "--label", "label", "--store", f"s{n}", "--workers", n) for n in (1, 2)
-    )
+    job = ["run", "--source", source, "--label", "label", "--C", 10, "--gamma", 0.1]
+    one, two = (timed(*job, "--store", f"s{n}", "--workers", n) for n in (1, 2))
 
     def row(name, took, start, base, against):
         return [
@@ -107,12 +107,9 @@ def shards(data):
     header = ["Set", "Error, 1 shard", "16 shards", "Points more", "MB in a report", "Seconds to merge 16"]
     publish("shards", table(header, rows))
 
-    X, columns = read("ijcnn1", data)
-    rng, rows = np.random.default_rng(0), []
-    for count in (250_000, 500_000, 1_000_000, 2_000_000):
-        drawn = rng.integers(len(X), size=count)
-        noisy = X[drawn] + 0.05 * X.std(0) * ~np.isin(X, (0, 1)).all(0) * rng.standard_normal((count, X.shape[1]))
-        path = parquet("long.parquet", as_table(noisy.astype("f4"), columns["label"][drawn]))
+    rows = []
+    for count in (250_000, 1_000_000, 2_000_000, 4_000_000):
+        path = parquet("long.parquet", as_table(*clusters(count, 10, 2)))
         _, size, _, learning, _ = sharded(path, 1)
         rows.append([f"{count:,}", f"{size:.1f}", f"{count / learning:,.0f}"])
     publish("report-size", table(["Rows through one shard", "MB in its report", "Rows/s"], rows))

@@ -57,7 +57,6 @@ def private_ray(actors: int) -> Iterator[None]:
                     num_cpus=actors,
                     num_gpus=0,
                     include_dashboard=False,
-                    object_store_memory=256 << 20,
                     logging_level=logging.ERROR,
                     log_to_driver=False,
                     _temp_dir=scratch,

@@ -14,7 +14,7 @@ from tlstream.store.models import unpack_learners
 from tlstream.store.parts import pack
 from tlstream.transfer.source import SourceSummary
 
-SUBSET_ROWS, SUBSET_BYTES = 16_384, 16 << 20
+SUBSET_ROWS, SUBSET_BYTES = 32_768, 128 << 20
 """Source blocks are gathered until there is this much to update on."""
 HANDOVER_SECONDS = 4.0
 POLL_SECONDS = 0.05
