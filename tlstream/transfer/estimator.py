@@ -19,6 +19,7 @@ from tlstream.transfer.blend.status import describe
 from tlstream.transfer.domains import check_domains
 from tlstream.transfer.inputs import NO_LABEL, checked_features, checked_labels, rows_of, settle_schema
 from tlstream.transfer.nystroem import draw, stack
+from tlstream.transfer.scale import bounded
 from tlstream.transfer.source import SourceSummary, plan_source
 
 PLANNED_ROWS = 50_000
@@ -175,14 +176,16 @@ class TransferEstimator(BaseEstimator):
         """Take a uniform, ordered sample of `count` new unlabelled target rows."""
         if X.shape[0]:
             self._fix_width(X)
-            self.engine_.observe(X.copy(), max(count, X.shape[0]))
+            self.engine_.observe(bounded(X).copy(), max(count, X.shape[0]))
 
     def learn(self, X: Any, y: np.ndarray, ids: np.ndarray | None = None, picked: np.ndarray | None = None) -> int:
         """Take labelled target rows, and return how many were new. A repeated id is ignored, or corrects its label."""
         if not len(y):
             return 0
         self._fix_width(X)
-        return self.engine_.learn(X, self._shaped(y), ids, np.zeros(len(y), bool) if picked is None else picked)
+        return self.engine_.learn(
+            bounded(X), self._shaped(y), ids, np.zeros(len(y), bool) if picked is None else picked
+        )
 
     def knows(self, ids: np.ndarray) -> np.ndarray:
         return self.engine_.ids.holds(ids)

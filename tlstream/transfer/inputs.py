@@ -9,11 +9,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
 from tlstream.errors import InputError
-from tlstream.svm.inputs import LARGEST, one_line_errors
+from tlstream.svm.inputs import one_line_errors
 from tlstream.tables.frames import flattened, is_table, to_arrow
 from tlstream.tables.schema import Roles, Schema, infer_schema
 from tlstream.tables.values import plain
 from tlstream.transfer.nystroem import draw
+from tlstream.transfer.scale import bounded
 
 SCHEMA_ROWS = 20_000
 NO_LABEL = "Input y contains NaN or None in {}; only a target row (sample_domain=-1) may be without a label"
@@ -50,15 +51,15 @@ def checked_features(X: Any, schema: Schema | None, width: int | None, owner: st
     if width is not None and X.shape[1] != width:
         advice = "; pass a table with the columns that it was fitted on" if schema else ""
         raise InputError(f"X has {X.shape[1]} features, but {owner} is expecting {width} features as input{advice}")
-    values = X.data if sparse.issparse(X) else X
-    if values.size and not -LARGEST < values.min() <= values.max() < LARGEST:
+    X = sparse.csr_matrix(X) if sparse.issparse(X) else X
+    if not np.isfinite(X.data if sparse.issparse(X) else X).all():
         entries = sparse.coo_array(X)
-        at = np.flatnonzero(~(np.abs(entries.data) < LARGEST))[0]
+        at = np.flatnonzero(~np.isfinite(entries.data))[0]
         raise InputError(
             f"X holds {entries.data[at]} in row {entries.row[at]}, column {entries.col[at]}; fill in NaN and inf, or "
-            f"pass a table, whose gaps are filled for you, and scale values beyond {LARGEST:g}"
+            "pass a table, whose gaps are filled for you"
         )
-    return sparse.csr_matrix(X) if sparse.issparse(X) else X
+    return bounded(X)
 
 
 def _numbers(table: pa.Table) -> np.ndarray:

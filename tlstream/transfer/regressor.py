@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 from tlstream.errors import InputError
 from tlstream.state import stored
 from tlstream.transfer.estimator import TransferEstimator
+from tlstream.transfer.scale import bounded
 
 
 @stored("TransferRegressor")
@@ -44,7 +45,7 @@ class TransferRegressor(RegressorMixin, TransferEstimator):
         Y = y.reshape(len(y), -1).astype(float, copy=False)
         if Y.shape[1] != (outputs := int(np.prod(self.output_shape_))):
             raise InputError(f"y has {Y.shape[1]} columns, but the model predicts {outputs}; give each row all of them")
-        return Y
+        return bounded(Y)
 
     def _decoded(self, answers: np.ndarray) -> np.ndarray:
         return answers.reshape(len(answers), *self.output_shape_)

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from tlstream.svm.markov_svc import MarkovSVC
 from tlstream.transfer.pool import ranks
-from tlstream.transfer.scale import divided
+from tlstream.transfer.scale import divided, tamed
 from tlstream.transfer.svr import PoolSVR
 
 TRAINED = 2000  # rows, and twice as many judge
@@ -56,7 +56,7 @@ class Trial:
     def _distances(self, X: Any, out: np.ndarray, C: float, gamma: float) -> np.ndarray:
         svr = PoolSVR(X[~out], self.y[~out], C, gamma)
         self.support = len(svr.coef)
-        return np.linalg.norm(svr.predict(X[out]) - self.y[out], axis=1)
+        return np.linalg.norm(svr.predict(X[out]) - tamed(self.y)[out], axis=1)
 
 
 def descend(loss: Callable[[Setting], float], start: Setting, moves: Sequence[tuple[float, float]]) -> Setting:

@@ -12,7 +12,7 @@ from tlstream.state import stored
 from tlstream.svm.markov_svc import MarkovSVC
 from tlstream.transfer.nystroem import draw
 from tlstream.transfer.pool import Pool
-from tlstream.transfer.scale import divided, indicators, moments, units
+from tlstream.transfer.scale import bounded, divided, indicators, moments, units
 from tlstream.transfer.search import search
 from tlstream.transfer.svr import PoolSVR
 
@@ -55,6 +55,7 @@ def plan_source(
     >>> stripes.gamma > 5 * halves.gamma
     True
     """
+    X = bounded(X)
     rng, classify = np.random.default_rng(random_state), task == "classify"
     mean, variance = moments(X[draw(len(y), max(1000, SCALE_VALUES * len(y) // max(1, X.size)), rng)])
     # Columns in one unit, such as pixels or word counts, are often best left as they are.
@@ -183,11 +184,8 @@ class SourceSummary:
     def _keep(self, pool: Pool, X: Any, y: np.ndarray) -> None:
         # Shards start from copies of one summary, so the seed alone would give them all the same keys.
         mark = zlib.crc32(np.asarray(X[:16].sum(axis=1), float).tobytes())
-        pool.add(
-            X,
-            y if pool.by_class else y.reshape(len(y), -1),
-            np.random.default_rng([self.seed, pool.rows, mark]).random(len(y)),
-        )
+        keys = np.random.default_rng([self.seed, pool.rows, mark]).random(len(y))
+        pool.add(bounded(X), y if pool.by_class else bounded(y.reshape(len(y), -1)), keys)
         self.settled = False
 
     def _retire_preview(self) -> None:

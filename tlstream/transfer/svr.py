@@ -7,6 +7,7 @@ import numpy as np
 from tlstream.kernels.kernel import Kernel
 from tlstream.state import stored
 from tlstream.svm.solver import solve_dual
+from tlstream.transfer.scale import tamed
 
 EPSILON = 0.05  # of an output's standard deviation
 
@@ -14,6 +15,7 @@ EPSILON = 0.05  # of an output's standard deviation
 @stored("PoolSVR")
 class PoolSVR:
     def __init__(self, X: Any, Y: np.ndarray, C: float, gamma: float) -> None:
+        Y = tamed(Y)
         self.kernel, mean, unit = Kernel("rbf", gamma), Y.mean(axis=0), Y.std(axis=0)
         targets = (Y - mean) / np.where(unit > 0, unit, 1.0)
         thetas, biases = zip(

@@ -36,3 +36,13 @@ def test_copies_of_one_doubtful_row_are_not_all_asked_for(model, blobs):
 def test_any_number_of_rows_may_be_asked_for(model, blobs, n):
     rows = model.ask(blobs(700, 2)[0], n)
     assert len(set(rows) & set(range(700))) == len(rows) == min(n, 700)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_asked_labels_do_not_talk_the_blend_out_of_a_source_that_is_right(seed):
+    rng = np.random.default_rng(seed)
+    source, target = rng.normal(size=(500, 2)), rng.normal(size=(500, 2)) + 3
+    model, y = TransferClassifier().fit(source, source[:, 0] > 0, sample_domain=0).partial_fit(target), target[:, 0] > 3
+    rows = model.ask(target, 16)
+    assert model.score(target, y) > 0.93
+    assert model.partial_fit(target[rows], y[rows]).score(target, y) > 0.93

@@ -11,6 +11,7 @@ from tlstream.transfer.nystroem import draw
 
 CANDIDATES = 512
 CONSIDERED = 20_000
+LEAST_STAKE = 0.15  # labels from the boundary alone cannot show which experts are right away from it
 
 
 def ask(committee: Committee | None, X: Any, n: int, rng: np.random.Generator) -> np.ndarray:
@@ -26,7 +27,7 @@ def ask(committee: Committee | None, X: Any, n: int, rng: np.random.Generator) -
     stakes = np.ones(len(rows))
     if committee.classes is not None and len(committee.classes) > 1:
         top = np.sort(committee.probabilities(committee.blocks(X[rows]).apply(committee.blended)), axis=1)
-        stakes = 1 - top[:, -1] + top[:, -2] + 1e-3
+        stakes = 1 - top[:, -1] + top[:, -2] + LEAST_STAKE
     # Drawn in proportion to the stakes, without replacement.
     order = np.argsort(rng.exponential(size=len(rows)) / stakes**2)[: max(CANDIDATES, 2 * n)]
     rows, stakes = rows[order], stakes[order]
@@ -64,7 +65,7 @@ def _greedy(C: np.ndarray, stakes: np.ndarray, n: int) -> np.ndarray:
     for turn in range(n):
         variance = np.maximum(np.diag(C), 0)
         noise = variance.mean() + 1e-9
-        gain = np.sqrt(stakes) * ((C * C) @ stakes) / (variance + noise)
+        gain = (C * C) @ stakes / (variance + noise)
         best = picks[turn] = np.where(fresh > 0, gain * fresh, -np.inf).argmax()
         # A copy of a picked row comes last, however much doubt is left about it.
         fresh = np.minimum(fresh, np.clip(200 * (1 - alike[best]), 1e-9, 1))

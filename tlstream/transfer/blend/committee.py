@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from tlstream.state import stored
 from tlstream.transfer.blend.corrections import Correction
@@ -13,10 +12,11 @@ from tlstream.transfer.blend.labels import HORIZON, JUDGES, LabelTable, Rows, in
 from tlstream.transfer.blend.local import Local
 from tlstream.transfer.blend.minimax import MOST_CLASSES, Minimax
 from tlstream.transfer.blend.teacher import Teacher
-from tlstream.transfer.blend.weighing import Evidence, fit_power, log_odds, usual_power
+from tlstream.transfer.blend.weighing import Evidence, fit_power, log_odds, normalised, usual_power
 from tlstream.transfer.experts.building import coded
 from tlstream.transfer.experts.panel import Blocks, Linear, Panel, combine
-from tlstream.transfer.experts.roster import FROM_A_SOURCE, ROLES, TARGET_ONLY, Key
+from tlstream.transfer.experts.roster import FROM_A_SOURCE, ROLES, TARGET_ONLY, UNALIGNED, Key
+from tlstream.transfer.scale import plausible, tamed
 from tlstream.transfer.source import SourceSummary
 
 SPARE_JUDGES = 48  # older ones, shared by the classes
@@ -44,8 +44,14 @@ class Committee:
         pools = [summary.sample for summary in sources.values()]
         self.usual = self._usual(pools, rows)
         # A source's numbers may be in other units, so the experts that use no source start from the labels' own mean.
-        self.centred = classes is not None or table.count >= CENTRED_FROM
-        centre = rows.y.mean(axis=0) if rows and classes is None and self.centred else self.usual
+        centre, self.bounds, self.expires = self.usual, (-np.inf, np.inf), np.inf
+        if classes is None:
+            self.expires = max(CENTRED_FROM, 2 * table.count) if table.count < JUDGES else np.inf
+            if rows and table.count >= CENTRED_FROM:
+                # The latest labels may have moved on from the rest.
+                lows, highs = zip(plausible(rows.y), plausible(rows.y[-64:]), strict=True)
+                self.bounds = np.minimum(*lows), np.maximum(*highs)
+                centre = tamed(rows.y, self.bounds).mean(axis=0)
         self._seat(centre if classes is None else np.full(len(classes), 1 / len(classes)))
         self.local = Local(0.05 if classes is not None else 100.0)
         self.minimax: Minimax | None = None
@@ -145,9 +151,11 @@ class Committee:
             products, rows = flat @ flat.T, weights.sum()
         # Where a class is rare, its few rows are all the evidence there is.
         others = len(judges["code"]) - np.bincount(judges["code"]).max() if judges else 0
-        floor = 0.0 if self.classes is None else 0.005
-        self.evidence = Evidence(products, rows, len(self.usual), floor, 1 + self.rarity * 100 / (others + 5))
+        # And a number says more about an expert than a class does.
+        floor, caution = (0.0, 0.5) if self.classes is None else (0.005, 1 + self.rarity * 100 / (others + 5))
+        self.evidence = Evidence(products, rows, len(self.usual), floor, caution)
         self.weights = self.weigh(np.ones(len(self.keys), bool))
+        self.softness = float(np.clip(0.4 * np.sort(self.expected_shares)[-2:][0], 0.001, 0.06))
         self.power = usual_power(self.rarity)
         if judges and self.classes is not None:
             Y = np.eye(len(self.usual))[judges["code"]]
@@ -182,12 +190,8 @@ class Committee:
         """From 0 to 1, as all classes but the largest fall from a tenth of the rows to a hundredth."""
         return 0.0 if self.classes is None else float(np.clip(-np.log10(1.001 - self.expected_shares.max()) - 1, 0, 1))
 
-    @property
-    def softness(self) -> float:
-        return float(np.clip(0.4 * np.sort(self.expected_shares)[-2:][0], 0.001, 0.06))
-
     def probabilities(self, F: np.ndarray) -> np.ndarray:
-        return softmax(self.power * log_odds(F, self.softness), axis=1)
+        return normalised(self.power * log_odds(F, self.softness))
 
     @cached_property
     def blended(self) -> Linear:
@@ -225,7 +229,7 @@ class Committee:
 
     def _described(self, blocks: Blocks, rows: Rows, skip: Key | None = None) -> Columns:
         """All that refitting needs to know of labelled rows."""
-        Y = coded(rows.y, self.classes)
+        Y = tamed(rows.y, self.bounds) if self.classes is None else coded(rows.y, self.classes)
         residuals = [Y if key == skip else Y - blocks.apply(opinion) for key, opinion in self.opinions.items()]
         names = {correction.features for correction in self.corrections} | {"minimax"} & self.panel.features.keys()
         return {name: self.features(blocks, name) for name in sorted(names)} | {
@@ -252,8 +256,11 @@ class Committee:
         """Experts that know only the labels start from nothing, and the target's SVM gains with every one it saw."""
         labels = self.table.count
         prior = np.array([self.panel.priors.get(key, ROLES[key[0]].prior) for key in self.keys])
-        for number, (role, _) in enumerate(self.keys):
-            if role == "target_svm":
+        for number, (role, source) in enumerate(self.keys):
+            if role in UNALIGNED:
+                # Until labels have corrected them, they extrapolate wherever KMM cannot reach the target.
+                prior[number] *= np.exp(-20 * self.panel.matches[source]["mmd_after"] ** 2 / (labels + 2))
+            elif role == "target_svm":
                 prior[number] *= self.table.total_weight(self.svms[""].rows) / 400
             elif role not in FROM_A_SOURCE and role != "tlmpm":
                 prior[number] *= labels / (labels + 4)

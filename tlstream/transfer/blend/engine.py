@@ -8,7 +8,7 @@ from tlstream.errors import InputError
 from tlstream.state import stored
 from tlstream.svm.inputs import all_classes
 from tlstream.svm.markov_svc import MOST_CLASSES
-from tlstream.transfer.blend.committee import CENTRED_FROM, Committee
+from tlstream.transfer.blend.committee import Committee
 from tlstream.transfer.blend.drift import SPANS, DriftLog, RowDrift, worse_lately
 from tlstream.transfer.blend.labels import JUDGES, KnownIds, LabelTable, Rows
 from tlstream.transfer.blend.scores import Scoreboard
@@ -142,7 +142,7 @@ class Engine:
                 seed = self.settings["random_state"]
                 self.panel = build_panel(self.sources, target, self.classes, self.settings["indicator"], seed)
                 self.committee, self.rebuild_at = None, int(seen * (2.5 if seen < SAMPLE else 10))
-            if self.committee is None or (self.table.count >= CENTRED_FROM and not self.committee.centred):
+            if self.committee is None or self.table.count >= self.committee.expires:
                 self.committee = Committee(self.panel, self.sources, self.classes, self.table, self.teacher)
         if self.stand_in and self.ready:
             self.stand_in.refit(list(self.sources.values()), self.table, self.sources_changed)

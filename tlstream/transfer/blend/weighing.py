@@ -7,8 +7,8 @@ from scipy.special import softmax
 
 from tlstream.state import stored
 
-PULL = 10.0  # times √(rows / outputs): how many labels' worth of loss it costs to leave the prior altogether
-DOUBT = 0.1  # the odds, before any label, that no source is of use
+PULL = 12.0  # times √(rows / outputs): how many labels' worth of loss it costs to leave the prior altogether
+DOUBT = 0.25  # the odds, before any label, that no source is of use
 HOPELESS = 1000.0  # times the least loss
 NEGLIGIBLE = 0.015
 POWER_ROWS = 4.0
@@ -32,6 +32,7 @@ class Evidence:
         # In units of the best expert's loss on one row, a loss is about twice a negative log likelihood.
         unit = max(losses.min() / rows, 1e-12 * losses.max() / rows, floor) if losses.any() else 1.0
         self.products, self.pull = products / (unit * caution), PULL * np.sqrt(max(rows, 8) / max(outputs, 2))
+        self.doubt = DOUBT / caution
         self.firm = 1e3 * (self.pull + rows)
 
     def weigh(self, prior: np.ndarray, seated: np.ndarray, wary: np.ndarray) -> np.ndarray:
@@ -40,7 +41,7 @@ class Evidence:
         They are averaged over two beliefs: that all experts are as good as `prior` says, and that only the wary are.
         """
         beliefs = [self.nearest(prior, seated), self.nearest(prior * wary, seated)]
-        odds = softmax([-beliefs[0][1], np.log(DOUBT) - beliefs[1][1] if (prior * wary).any() else -np.inf])
+        odds = softmax([-beliefs[0][1], np.log(self.doubt) - beliefs[1][1] if (prior * wary).any() else -np.inf])
         weights = odds[0] * beliefs[0][0] + odds[1] * beliefs[1][0]
         weights[weights < NEGLIGIBLE * weights.max()] = 0.0
         return weights / weights.sum()
@@ -66,6 +67,12 @@ def log_odds(F: np.ndarray, softness: float) -> np.ndarray:
     return np.log(np.logaddexp(0.0, np.maximum(F / softness, -30.0)))
 
 
+def normalised(L: np.ndarray) -> np.ndarray:
+    """Each row's softmax. SciPy's takes a fifth of the time in which one row is predicted."""
+    P = np.exp(L - L.max(axis=1, keepdims=True))
+    return P / P.sum(axis=1, keepdims=True)
+
+
 def usual_power(rarity: float) -> float:
     """An average of experts is less sure than it might be, but of a rare class it has the share about right."""
     return 1.4 - 0.4 * rarity
@@ -76,7 +83,7 @@ def fit_power(L: np.ndarray, Y: np.ndarray, weights: np.ndarray, rarity: float) 
     usual, firmness = usual_power(rarity), POWER_ROWS * (1 + 100 * rarity)
     power, observed = usual, (L * Y).sum(axis=1)
     for _ in range(3):
-        P = softmax(power * L, axis=1)
+        P = normalised(power * L)
         expected = (P * L).sum(axis=1)
         slope = weights @ (observed - expected) - firmness * (power - usual)
         curvature = weights @ ((P * L * L).sum(axis=1) - expected**2) + firmness

@@ -18,7 +18,7 @@ from tlstream.transfer.experts.views import VIEWS, View, busiest
 from tlstream.transfer.kmm import KMM
 from tlstream.transfer.moments import ClassMoments
 from tlstream.transfer.nystroem import draw, stack
-from tlstream.transfer.scale import moments, units
+from tlstream.transfer.scale import moments, tamed, units
 from tlstream.transfer.source import SourceSummary
 
 POOLED_ROWS, LEAST_ROWS = 2048, 256  # of all sources together, and of each
@@ -26,11 +26,12 @@ LANDMARKS = 256
 MINIMAX_RANK = 40
 CROWD = 50  # target rows; fewer have no structure to learn from
 SHIFTS = 200
+ALIGNING = ("own", "root")
 
 
 def coded(y: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
     """Labels as the experts learn them: a column for each output, or a 0/1 column for each class."""
-    return y.reshape(len(y), -1).astype(float) if classes is None else np.eye(len(classes))[np.searchsorted(classes, y)]
+    return tamed(y) if classes is None else np.eye(len(classes))[np.searchsorted(classes, y)]
 
 
 def build_panel(
@@ -59,15 +60,18 @@ class _Builder:
             self.domains = [X[:, columns] for X in self.domains]
             indicator = None if indicator is None else indicator[columns]
         self.rows: dict[str, list[np.ndarray]] = {}
+        self.spread: list[np.ndarray] = []
         self.bases: dict[str, Basis] = {}
-        for name in VIEWS if sources else ("own", "root"):
+        for name in VIEWS if sources else ALIGNING:
             self._add_view(name, indicator)
         self.crowded = target.shape[0] >= CROWD
+        self.fair = [self._fair(i) for i in range(len(sources))]
         self.weights = [self._match(i, name) for i, name in enumerate(sources)]
         self.ridges = {
             name: list(map(Ridge, basis.features, self.labels, self.weights if name == "joint" else self.shares))
             for name, basis in self.bases.items()
         }
+        self.mixes = [self._mix(i) for i in range(len(sources))]
         self._add_features()
         for i, name in enumerate(sources):
             self._add_opinions(i, name)
@@ -85,7 +89,7 @@ class _Builder:
         S, T, shares = self.rows["joint"][i], self.rows["joint"][-1], self.shares[i]
         # KMM sees the pool, in which rare classes are too common, so its report needs a draw in the true shares.
         kmm = KMM(bound=10.0, ridge=1.0, n_components=96).match(S, T)
-        fair = np.flatnonzero(self.rng.random(len(S)) * shares.max() <= shares)
+        fair = self.fair[i]
         report = kmm if len(fair) == len(S) else KMM(bound=10.0, ridge=1.0, n_components=96).match(S[fair], T)
         self.panel.matches[name] = {
             "effective_rows": kmm.effective_size_,
@@ -119,31 +123,50 @@ class _Builder:
             self.minimax_rows = [P @ leading for P in own.features]
             features["minimax"] = {("kernel", "own"): own.lift(leading, np.zeros(leading.shape[1]))}
         if self.crowded and self.sources and self.classes is not None:
-            near = self.panel.neighbours["graph", ""] = Neighbours(self.rows["root"][-1], 8, 2.0)
+            self.graph_view = self._closest(0, "root", "own")[0] if self.mixes[0]["root"] > 0.2 else "own"
+            near = Neighbours(self.rows[self.graph_view][-1], 8, 2.0)
+            self.panel.neighbours["graph", ""] = self.graph_view, near
             self.graph = Graph(near.weights(near.anchors, skip_self=True))
             features["graph"] = {("graph", ""): self.graph.embedding(self.rng)}
-            self.students = {name: Student(self.bases[name]) for name in ("own", "root")}
+            self.students = {name: Student(self.bases[name]) for name in ALIGNING}
 
     def _said(self, i: int, view: str) -> Linear:
         ridge = self.ridges[view][i]
         return {("kernel", view): self.bases[view].lift(ridge.coef, ridge.constant)}
 
+    def _aligned(self, i: int) -> Linear:
+        return combine([(share, self._said(i, view)) for view, share in self.mixes[i].items()])
+
+    def _mix(self, i: int) -> dict[str, float]:
+        """How far to trust each of the views that align the domains: less where they still lie apart."""
+        trust = []
+        for view in ALIGNING:
+            gap = self.shares[i] @ self.bases[view].features[i] / len(self.shares[i]) - self.bases[view].target.mean(
+                axis=0
+            )
+            trust.append(-(gap @ gap) / 0.05 - np.log(self.ridges[view][i].unexplained + 0.1))
+        return dict(zip(ALIGNING, softmax(trust).tolist(), strict=True))
+
     def _first_guess(self, i: int) -> np.ndarray:
         """What source `i` says of the target's rows, once each domain is centred by itself."""
-        return sum(self.ridges[view][i].predict(self.bases[view].target) for view in ("own", "root")) / 2
+        return np.sum(
+            [share * self.ridges[view][i].predict(self.bases[view].target) for view, share in self.mixes[i].items()],
+            axis=0,
+        )
 
     def _add_opinions(self, i: int, name: str) -> None:
         Y, shares = self.labels[i], self.shares[i]
         missed = {view: ridges[i].unexplained for view, ridges in self.ridges.items()}
         svm: Linear = {("svm", name): np.eye(Y.shape[1])}
-        nearest, missed["nearest"] = self._nearest(i, name)
+        view, near, missed["nearest"] = self._closest(i, "direction", "joint")
+        self.panel.neighbours["neighbours", name], nearest = (view, near), {("neighbours", name): Y[self.fair[i]]}
         linear, missed["linear"] = self._linear(i, name)
         mix = 0.5 if self.classes is not None else 1 / (1 + (missed["nearest"] / max(missed["direction"], 1e-9)) ** 2)
         opinions = {
             "source": (svm, None),
             "corrected": (svm, None),
             "transfer": (self._said(i, "joint"), missed["joint"]),
-            "aligned": (combine([(0.5, self._said(i, "own")), (0.5, self._said(i, "root"))]), missed["own"]),
+            "aligned": (self._aligned(i), missed["own"]),
             "linear": (linear, missed["linear"]),
             "neighbours": (
                 combine([(mix, nearest), (1 - mix, self._said(i, "direction"))]),
@@ -152,9 +175,13 @@ class _Builder:
         }
         if "graph" in self.panel.features:
             start, mean = self._first_guess(i), shares @ Y / len(Y)
-            taught = {("kernel", view): student.taught(start, mean) / 2 for view, student in self.students.items()}
+            taught = {
+                ("kernel", view): self.mixes[i][view] * student.taught(start, mean)
+                for view, student in self.students.items()
+            }
             opinions["self_trained"] = taught, max(missed["own"], missed["root"])
-            opinions["graph"] = {("graph", ""): self.students["root"].spread(start, mean, self.graph)}, missed["root"]
+            self.spread.append(self.students[self.graph_view].spread(start, mean, self.graph))
+            opinions["graph"] = {("graph", ""): self.spread[-1]}, missed[self.graph_view]
         best = min(missed.values())
         priors = {role: ROLES[role].prior * _merit(loss, best) for role, (_, loss) in opinions.items()}
         # Where a straight line does as well as anything, the SVM has little to add.
@@ -181,14 +208,19 @@ class _Builder:
         second = np.argsort(shares @ Y)[-2:][0]
         return float(shares @ Y[:, second] / max(Y[:, second].sum(), 1))
 
-    def _nearest(self, i: int, name: str) -> tuple[Linear, float]:
-        S, Y, shares = self.rows["direction"][i], self.labels[i], self.shares[i]
-        fair = np.flatnonzero(self.rng.random(len(S)) * shares.max() <= shares)
-        S, Y = S[fair], Y[fair]
-        near = self.panel.neighbours["neighbours", name] = Neighbours(S, 6, 4.0)
-        tried = draw(len(S), 512, self.rng)
-        errors = near.weights(S[tried], skip_self=True) @ Y - Y[tried]
-        return {("neighbours", name): Y}, float((errors**2).sum(axis=1).mean() / (Y.var(axis=0).sum() or 1.0))
+    def _fair(self, i: int) -> np.ndarray:
+        """Rows of a pool, drawn so that the classes have their true shares."""
+        return np.flatnonzero(self.rng.random(len(self.shares[i])) * self.shares[i].max() <= self.shares[i])
+
+    def _closest(self, i: int, usual: str, other: str) -> tuple[str, Neighbours, float]:
+        """The view in which a source row's neighbours best tell its label, and the share of variance that they miss."""
+        Y, found = self.labels[i][self.fair[i]], []
+        tried = draw(len(Y), 512, self.rng)
+        for view in (usual, other):
+            near = Neighbours(self.rows[view][i][self.fair[i]], 6, 4.0)
+            errors = near.weights(near.anchors[tried], skip_self=True) @ Y - Y[tried]
+            found.append((view, near, float((errors**2).sum(axis=1).mean() / (Y.var(axis=0).sum() or 1.0))))
+        return found[found[1][2] + 0.01 < 0.9 * found[0][2]]
 
     def _linear(self, i: int, name: str) -> tuple[Linear, float]:
         S, Y, shares = self.rows["own"][i], self.labels[i], self.shares[i]
@@ -221,9 +253,14 @@ class _Builder:
         size = np.sqrt(guesses.var(axis=0).sum()) if self.crowded else np.sqrt(count * self.labels[0].var(axis=0).sum())
         leading = spectrum(guesses - centre)[1][:, :OPEN_RANK] / (size or 1.0)
         panel.features["opinions"] = {("one", ""): -centre[None] @ leading} | {
-            ("kernel", view): np.hstack([self._said(i, view)["kernel", view] for i in range(count)]) @ leading / 2
-            for view in ("own", "root")
+            ("kernel", view): np.hstack([self._aligned(i)["kernel", view] for i in range(count)]) @ leading
+            for view in ALIGNING
         }
+        if self.spread:
+            # The groups that self-training found are often right even where their names are wrong.
+            groups = np.hstack(self.spread) - np.hstack(self.spread).mean(axis=0)
+            groups = groups @ spectrum(groups)[1][:, :32] / (np.sqrt(groups.var(axis=0).sum()) + 1e-9)
+            panel.features["graph"]["graph", ""] = np.hstack([panel.features["graph"]["graph", ""], 0.5 * groups])
         if self.classes is not None:
             codes, weights = np.vstack(self.labels).argmax(axis=1), np.concatenate(self.weights)
             Z = np.vstack(self.minimax_rows[:-1]).astype(float)

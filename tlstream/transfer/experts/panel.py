@@ -53,7 +53,7 @@ class Panel:
         self.columns = columns
         self.views: dict[str, View] = {}
         self.landmarks: dict[str, np.ndarray] = {}
-        self.neighbours: dict[Key, Neighbours] = {}
+        self.neighbours: dict[Key, tuple[str, Neighbours]] = {}
         self.logistic: dict[str, np.ndarray] = {}
         self.opinions: dict[Key, Linear] = {}
         self.features: dict[str, Linear] = {}
@@ -73,10 +73,9 @@ class Panel:
                 return self.views[name].embed(blocks["rows", ""])
             case "kernel", name:
                 return expand(blocks["view", name], self.landmarks[name])
-            case "graph", _:
-                return self.neighbours[key].weights(blocks["view", "root"], skip_self=True)
-            case "neighbours", _:
-                return self.neighbours[key].weights(blocks["view", "direction"], skip_self=False)
+            case "graph" | "neighbours", _:
+                view, neighbours = self.neighbours[key]
+                return neighbours.weights(blocks["view", view], skip_self=key[0] == "graph")
             case _, source:
                 coef = self.logistic[source]
                 return softmax(blocks["view", "own"] @ coef[:-1] + coef[-1], axis=1)

@@ -20,7 +20,7 @@ FROM_A_SOURCE = {
     "corrected": Role(0.75, "joint", rare=0.3),
     "transfer": Role(2.0, "joint", rare=1.0),
     "aligned": Role(2.0, "own", rare=1.0),
-    "linear": Role(1.0, "columns", 0.1, rare=3.0),
+    "linear": Role(1.0, "columns", 0.1, rare=6.0),
     "neighbours": Role(1.5, "direction", 0.5),
     "self_trained": Role(2.5, "root", 0.3),
     "graph": Role(1.0, "graph"),
@@ -35,6 +35,7 @@ SHARED = {
     "target_svm": Role(1.0),
 }
 ROLES = FROM_A_SOURCE | SHARED
+UNALIGNED = ("source", "corrected", "transfer", "neighbours")  # they take the target's values at face value
 TARGET_ONLY = tuple(name for name in SHARED if name.startswith("target_"))
 
 Key = tuple[str, str]

@@ -8,11 +8,10 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import qr
 from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import row_norms
 
 from tlstream.state import stored
 from tlstream.transfer.nystroem import stack
-from tlstream.transfer.scale import divided, indicators, moments, units
+from tlstream.transfer.scale import bounded, divided, indicators, moments, units
 
 # name: (what is done to a row, whether each domain is centred by itself, whether columns are scaled)
 VIEWS = {
@@ -25,6 +24,7 @@ MOST_COLUMNS = 4096
 WIDTH = 128  # wider rows are projected on this many principal directions
 SPARE = 32  # and on this many that tell the sources' labels apart
 FARTHEST = 5.0  # times the typical distance from the centre
+WILDEST = 100.0  # standard deviations
 TRUSTED_ROWS = 10  # the weight of the sources' moments in the target's
 
 
@@ -99,12 +99,16 @@ class View:
         X = np.asarray(X - self.origin)
         if self.shape == "root":
             X = np.copysign(np.sqrt(np.abs(X)), X)
-        return X / np.maximum(row_norms(X), 1e-300)[:, None]
+        return X / np.maximum(_lengths(X), 1e-300)[:, None]
+
+
+def _lengths(Z: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->i", Z, Z))
 
 
 def _reined(Z: np.ndarray) -> np.ndarray:
     """Pull outliers in, so that one wild row cannot steer a linear expert."""
-    return Z / np.maximum(row_norms(Z) / FARTHEST, 1.0)[:, None]
+    return Z / np.maximum(_lengths(Z) / FARTHEST, 1.0)[:, None]
 
 
 def _frames(
@@ -131,7 +135,7 @@ def _standard(X: Any, centre: np.ndarray, unit: np.ndarray) -> tuple[Any, np.nda
     """(X - centre) / unit as a matrix and a row that is yet to be subtracted, since that would fill sparse rows."""
     if sparse.issparse(X):
         return divided(X, unit), centre / unit
-    return ((X - centre) / unit).astype(np.float32), np.zeros(len(unit), np.float32)
+    return bounded((X - centre) / unit, WILDEST).astype(np.float32), np.zeros(len(unit), np.float32)
 
 
 def _principal(
