@@ -38,6 +38,6 @@ class Served:
         if not len(rows):
             return self.outputs.empty_table()
         # The schema would take an absent column for missing values, and a misspelt key would go unnoticed.
-        if self._schema and not self._required.issubset(rows.column_names):
+        if self._schema and not self._required.issubset(rows.schema.names):
             self._schema.require(flattened(rows).column_names, "the request")
         return predictions(self.model, rows)
