@@ -15,7 +15,7 @@ from tlstream import MarkovSVC
 PEERS = {"sklearnex": (intel.SVC, {"n_jobs": 1}), "scikit-learn": (svm.SVC, {})}
 CACHES = (2000, 200)
 # A peer may always take this long, so that its time is shown wherever that is cheap.
-PATIENCE = 15
+PATIENCE = 10
 # A fit this slow is not tried again with the smaller cache.
 SLOW = 100
 
@@ -46,7 +46,7 @@ def timed(call, clock=time.process_time):
 
 def measure(model, load, limit=0):
     """CPU seconds to fit and to predict. A fit that uses more than a non-zero `limit` ends the process."""
-    model.fit(load.X[:2000], load.y[:2000]).predict(load.X_test[:200])
+    model.fit(load.X[:600], load.y[:600]).predict(load.X_test[:200])
 
     def fit():
         signal.setitimer(signal.ITIMER_PROF, limit)

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -67,6 +69,18 @@ def test_many_classes_of_long_rows_have_the_decision_values_of_svc():
     settings = {"decision_function_shape": "ovo", "tol": 1e-4}
     ours, exact = (kind(**settings).fit(X, y) for kind in (MarkovSVC, SVC))
     np.testing.assert_allclose(ours.decision_function(X[:300]), exact.decision_function(X[:300]), atol=2e-3)
+
+
+def test_a_hundred_classes_are_answered_in_little_memory():
+    y = np.arange(3000) % 100
+    X = np.column_stack(np.divmod(y, 10)) + np.random.default_rng(0).normal(size=(3000, 2)) / 20
+    model = MarkovSVC(gamma=1.0).fit(X[:200], y[:200])
+    tracemalloc.start()
+    predicted = model.predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.array_equal(predicted, y)
+    assert peak < 45e6
 
 
 def test_ten_classes_are_as_accurate_as_with_svc():

@@ -29,7 +29,7 @@ Panel = tuple[np.ndarray, np.ndarray, np.ndarray]
 FORMULA = types.Tuple((int64, types.float64, types.float64, int64))
 
 # These functions allocate nothing, and counting references to their arrays would cost more than their arithmetic.
-_inner = njit(forceinline=True, _nrt=False)
+_inner = njit(forceinline=True, _nrt=False)  # type: ignore[call-overload]
 
 
 @_inner

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from tlstream.kernels.kernel import Kernel, weighted_rows
+from tlstream.kernels.lanes import LANES
 from tlstream.kernels.rows import Rows
 from tlstream.kernels.tiles import Parts
 from tlstream.state import stored
@@ -21,6 +22,7 @@ WALKOVER = 1e9
 # For a few rows at a time, as a server sends them, many support vectors are kept packed if that takes little room.
 FEW_ROWS, MANY_VECTORS, PACKED_VALUES = 16, 512, 4_000_000
 
+MOST_DUELS = 8_000_000
 Pair = tuple[int, int, slice]
 
 
@@ -138,7 +140,11 @@ class Machines:
 
     def scores(self, rows: Rows) -> np.ndarray:
         """Each class's decision value against its strongest rival (classes × rows). At most one is positive."""
-        duels, classes, start = self.duels(rows), len(self.bias), 0
+        classes = len(self.bias)
+        if len(rows) > LANES and len(rows) * classes**2 > MOST_DUELS:
+            halves = np.array_split(np.arange(len(rows)), 2)
+            return np.concatenate([self.scores(rows.take(half)) for half in halves], axis=1)
+        duels, start = self.duels(rows), 0
         if classes == 2:
             return np.concatenate((duels, -duels))
         scores = np.full((classes, len(rows)), WALKOVER)
