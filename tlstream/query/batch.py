@@ -39,7 +39,7 @@ def predict_files(model: Any, files: Sequence[FileInput]) -> Iterator[pa.Table]:
 
 def _predict_block(model: Any, block: Block, name: str) -> tuple[pa.Table, list[Reject]]:
     X, ids, bad = encode_queries(model, block.table, block.default_ids(name))
-    table = answers(model, X, ids)
+    table = pa.table(answers(model, X, ids))
     faults = sorted([*block.rejects, *(Reject(block.positions[row], reason) for row, reason in bad.items())])
     if not faults:
         return table, faults

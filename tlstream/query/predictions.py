@@ -1,4 +1,4 @@
-"""A model's answers for a table, as the table that `predict` writes and `serve` returns."""
+"""A model's answers for a table, as the columns that `predict` writes and `serve` returns."""
 
 from typing import Any
 
@@ -10,10 +10,13 @@ from tlstream.errors import InputError
 from tlstream.tables import values
 from tlstream.tables.frames import flattened
 
+Columns = dict[str, Any]
+"""Arrow or NumPy arrays, by name. For one row, making a table of them would cost as much as the model does."""
 
-def predictions(model: Any, table: pa.Table, ids: pa.Array | None = None) -> pa.Table:
-    """The id, `prediction` and `probability_<class>` of each row. Rows with no id of their own take `ids`."""
-    X, ids, bad = encode_queries(model, table, ids)
+
+def predictions(model: Any, table: pa.Table) -> Columns:
+    """The id, `prediction` and `probability_<class>` of each row. A row without an id gets its number."""
+    X, ids, bad = encode_queries(model, table, None)
     if bad:
         raise InputError(f"row {min(bad)} (counting from 0): {bad[min(bad)]}")
     return answers(model, X, ids)
@@ -36,25 +39,25 @@ def encode_queries(model: Any, table: pa.Table, ids: pa.Array | None) -> tuple[A
     return X, ids if own is None else pc.coalesce(own, ids), bad
 
 
-def answers(model: Any, X: Any, ids: pa.Array) -> pa.Table:
+def answers(model: Any, X: Any, ids: pa.Array) -> Columns:
     schema = getattr(model, "schema_", None)
     columns = {schema.id_name if schema else "id": ids}
     if not len(ids):
-        return answers(model, np.zeros((1, X.shape[1])), pa.array([""])).slice(0, 0)
+        return {name: column[:0] for name, column in answers(model, np.zeros((1, X.shape[1])), pa.array([""])).items()}
     if not getattr(model, "ready", True):
         raise InputError("this version cannot predict yet: it has no source, and too few labels")
     if not hasattr(model, "classes_"):
         outputs = model.predict(X).reshape(len(ids), -1).T
         names = schema.labels if schema and schema.labels else range(len(outputs))
         headers = ["prediction"] if len(outputs) == 1 else [f"prediction_{name}" for name in names]
-        return pa.table(columns | dict(zip(headers, outputs, strict=True)))
+        return columns | dict(zip(headers, outputs, strict=True))
     probabilities = model.predict_proba(X) if hasattr(model, "predict_proba") else None
     predicted = model.predict(X) if probabilities is None else model.classes_[probabilities.argmax(axis=1)]
     columns["prediction"] = schema.label_array(predicted) if schema else pa.array(predicted)
     if probabilities is not None:
         spell = schema.label_text if schema else str
         columns |= {f"probability_{spell(name)}": p for name, p in zip(model.classes_, probabilities.T, strict=True)}
-    return pa.table(columns)
+    return columns
 
 
 def _by_position(model: Any, table: pa.Table) -> tuple[np.ndarray, dict[int, str]]:

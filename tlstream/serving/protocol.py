@@ -2,6 +2,7 @@
 
 from importlib.metadata import version
 
+import pyarrow as pa
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -51,7 +52,7 @@ def protocol_routes(service: Service, name: str) -> list[Route]:
 
     def answer(served: Served, body: bytes, header: str | None) -> Response:
         request, rows = tensors.decode(body, header, served.inputs, limits._replace(width=served.width))
-        response = tensors.encode(request, served.answer(rows), name, served.version)
+        response = tensors.encode(request, pa.table(served.answer(rows)), name, served.version)
         service.metrics.rows.inc(len(rows))
         return response
 

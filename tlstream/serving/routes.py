@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 import orjson
+import pyarrow as pa
 from prometheus_client.exposition import choose_encoder
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -28,11 +29,14 @@ def own_routes(service: Service, *, token: bool) -> list[Route]:
     follower, limits = service.follower, service.limits
 
     def answer(served: Served, body: bytes, is_arrow: bool, wants_arrow: bool) -> Response:
-        table = served.answer((arrow_table if is_arrow else json_table)(body, limits._replace(width=served.width)))
-        service.metrics.rows.inc(len(table))
+        rows = (arrow_table if is_arrow else json_table)(body, limits._replace(width=served.width))
+        columns = served.answer(rows)
+        service.metrics.rows.inc(len(rows))
         if wants_arrow:
-            return arrow_reply(table, served.version)
-        return Json({"version": served.version, "predictions": table.to_pylist()})
+            return arrow_reply(pa.table(columns), served.version)
+        answers = zip(*[column.tolist() for column in columns.values()], strict=True)
+        records = [dict(zip(columns, answer, strict=True)) for answer in answers]
+        return Json({"version": served.version, "predictions": records})
 
     async def predict(request: Request) -> Response:
         body = await read_body(request, limits)

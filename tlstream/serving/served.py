@@ -7,7 +7,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from tlstream.errors import InputError
-from tlstream.query.predictions import predictions
+from tlstream.query.predictions import Columns, predictions
 from tlstream.tables.frames import flattened
 
 WARM_UP_ROWS = 64
@@ -28,15 +28,15 @@ class Served:
             example = pa.table({name: [0.0] for name in names})
         self.inputs: pa.Schema = example.schema
         self._required = set(example.column_names)
-        self.outputs: pa.Schema = predictions(model, example).schema
+        self.outputs: pa.Schema = pa.table(predictions(model, example)).schema
         predictions(model, example.take([0] * WARM_UP_ROWS))
         encoded = schema.transform(example) if schema else example
         self.width = len(self.outputs) + (len(self.inputs) if sparse.issparse(encoded) else encoded.shape[1])
         """How many numbers one row becomes, as features and as answers."""
 
-    def answer(self, rows: pa.Table) -> pa.Table:
+    def answer(self, rows: pa.Table) -> Columns:
         if not len(rows):
-            return self.outputs.empty_table()
+            return {field.name: pa.array([], field.type) for field in self.outputs}
         # The schema would take an absent column for missing values, and a misspelt key would go unnoticed.
         if self._schema and not self._required.issubset(rows.schema.names):
             self._schema.require(flattened(rows).column_names, "the request")

@@ -144,10 +144,19 @@ class Schema:
         return lru_cache(32)(lambda names: Match(restored_names(names, layout, labels), wanted, features, unused))
 
     def _matched(self, table: pa.Table) -> tuple[pa.Table, Match, list[int]]:
+        for schema, match, unparsed in self._last_match:
+            if schema.equals(table.schema):
+                return table, match, unparsed
         table = flattened(table)
-        schema = table.schema
-        match = self._match(tuple(schema.names))
-        return table, match, match.unparsed(schema, len(self.features.numbers.names))
+        match = self._match(tuple(table.schema.names))
+        unparsed = match.unparsed(table.schema, len(self.features.numbers.names))
+        self._last_match[:] = [(table.schema, match, unparsed)]
+        return table, match, unparsed
+
+    @cached_property
+    def _last_match(self) -> list[tuple[pa.Schema, Match, list[int]]]:
+        """Requests come in one shape, and for one row, looking at each column's type is half the work."""
+        return []
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_match"}
