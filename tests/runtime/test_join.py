@@ -27,8 +27,9 @@ def rows(numbers):
     return pa.table({"key": keys(numbers), "labelled": np.zeros(len(numbers), bool), **feature_columns(X)})
 
 
-def late(pairs):
-    return Arrival(None, NO_LABELS, label_table(keys(n for n, _ in pairs), np.array([label for _, label in pairs])))
+def late(pairs, split="file", sent=None):
+    y = np.array([label for _, label in pairs])
+    return Arrival(None, NO_LABELS, label_table(keys(n for n, _ in pairs), y, split, sent))
 
 
 numbers = st.integers(0, 15)
@@ -59,6 +60,24 @@ def test_each_row_ends_with_its_last_label_in_any_order_and_across_restarts(hist
                     learned.update(zip(lesson.X[:, 1].astype(int).tolist(), lesson.y, strict=True))
         assert learned == {number: label for number, label in said.items() if number in seen}
         assert (join.status()["received"], join.status()["matched"]) == (len(said), len(learned))
+
+
+@given(
+    st.lists(st.sampled_from("abc"), min_size=1, max_size=5).flatmap(
+        lambda said: st.permutations([*enumerate(said, 1)])
+    )
+)
+def test_across_partitions_the_label_sent_last_stands_whichever_is_read_last(arrivals):
+    join = Join(Store("unused"), Ledger(), {}, 2, 2**20)
+    join.add(Arrival(rows([7]), NO_LABELS, None))
+    lessons = [one for at, label in arrivals for one in join.add(late([(7, label)], f"topic/{at}", np.array([at])))]
+    assert lessons[-1].y[0] == max(arrivals)[1] and join.status()["matched"] == 1
+
+
+def test_within_a_partition_order_outranks_the_senders_clocks():
+    join = Join(Store("unused"), Ledger(), {}, 2, 2**20)
+    join.add(late([(7, "first")], "topic/0", np.array([900])))
+    assert join.add(late([(7, "second")], "topic/0", np.array([100])))[0].y == ["second"]
 
 
 def test_old_rows_are_evicted_to_keep_the_budget_but_an_offered_row_never_is(tmp_path):

@@ -57,19 +57,27 @@ class Join:
         self.rows.append(rows)
         return lessons
 
-    def _add_labels(self, late: pa.Table) -> list[Lesson]:
+    def _log(self, late: pa.Table) -> tuple[pa.Table, np.ndarray]:
+        """Record labels. Return those that change what is known, and which of them are the first for their id."""
         _, from_end = np.unique(late["key"].to_numpy()[::-1], return_index=True)
         late = late.take(np.sort(len(late) - 1 - from_end))
-        new, repeated = np.ones(len(late), bool), np.zeros(len(late), bool)
-        known, before = self.labels.find(late["key"].to_numpy(), ["label"])
+        new, news, logged = np.ones((3, len(late)), bool)
+        known, before = self.labels.find(late["key"].to_numpy(), late.column_names)
         if before:
-            new[known] = False
-            repeated[known] = (label_values(late)[known] == label_values(before)).reshape(len(known), -1).all(axis=1)
-        late, new = late.filter(~repeated), new[~repeated]
-        self.labels.append(late)
-        self.ledger.labels_logged += len(late)
+            now = late.take(known)
+            sent, sent_before = now["sent"].to_numpy(), before["sent"].to_numpy()
+            # Partitions are read in no order, so a correction can arrive before the label that it corrects.
+            overtaken = (now["split"].to_numpy() != before["split"].to_numpy()) & (sent > 0) & (sent < sent_before)
+            differs = (label_values(now) != label_values(before)).reshape(len(known), -1).any(axis=1)
+            new[known], news[known] = False, differs & ~overtaken
+            logged[known] = news[known] | (sent > sent_before)
+        self.labels.append(late.filter(logged))
+        self.ledger.labels_logged += int(logged.sum())
         self.ledger.labels_received += int(new.sum())
+        return late.filter(news), new[news]
 
+    def _add_labels(self, late: pa.Table) -> list[Lesson]:
+        late, new = self._log(late)
         lessons, keys, y = [], late["key"].to_numpy(), label_values(late)
         for log in (self.rows, self.offers.refresh()):
             found, rows = log.find(keys, ["key", *FEATURES])

@@ -111,7 +111,8 @@ class Triage:
         if not mask.any():
             return None
         assert self.encoded.ids is not None
-        return label_table(keys_of(self.encoded.ids.filter(mask)), self.encoded.y[mask])
+        sent = None if self.block.sent is None else self.block.sent[mask]
+        return label_table(keys_of(self.encoded.ids.filter(mask)), self.encoded.y[mask], self.block.split, sent)
 
     def receipt(self, late: int = 0) -> Receipt:
         """`late` counts the late labels among the target's records, which lack features by design."""

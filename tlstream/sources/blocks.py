@@ -54,10 +54,12 @@ class Block:
     rejects: list[Reject] = field(default_factory=list)
     within: np.ndarray | None = None
     """Where a position can hold several rows (a Kafka message), each row's index there."""
+    sent: np.ndarray | None = None
+    """When each row was sent, in milliseconds, if the input knows."""
 
     def filter(self, mask: np.ndarray) -> "Block":
-        within = None if self.within is None else self.within[mask]
-        return replace(self, table=self.table.filter(mask), positions=self.positions[mask], within=within)
+        within, sent = (None if column is None else column[mask] for column in (self.within, self.sent))
+        return replace(self, table=self.table.filter(mask), positions=self.positions[mask], within=within, sent=sent)
 
     def default_ids(self, name: str) -> pa.Array:
         """NAME:POSITION, and for a message's rows after the first, NAME:POSITION:INDEX."""

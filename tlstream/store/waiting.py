@@ -1,6 +1,8 @@
 """Rows that wait for labels, and labels that wait for rows: logs of Arrow segments under a disk budget."""
 
+import os
 import time
+import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -36,10 +38,15 @@ def features(rows: pa.Table, width: int) -> Any:
     return sparse.csr_matrix((flat, indices, offsets - offsets[0]), shape=(len(rows), width))
 
 
-def label_table(keys: np.ndarray, y: np.ndarray) -> pa.Table:
-    """Labels as a table; `label_values` is the way back."""
+def label_table(keys: np.ndarray, y: np.ndarray, split: str, sent: np.ndarray | None) -> pa.Table:
+    """Labels as a table, with where they came from and when they were sent (0 if unknown)."""
     return pa.table(
-        {"key": keys, "label": pa.FixedSizeListArray.from_arrays(y.ravel(), y.shape[1]) if y.ndim > 1 else y}
+        {
+            "key": keys,
+            "label": pa.FixedSizeListArray.from_arrays(y.ravel(), y.shape[1]) if y.ndim > 1 else y,
+            "split": np.full(len(keys), zlib.crc32(os.fsencode(split)), np.uint32),
+            "sent": np.zeros(len(keys), np.int64) if sent is None else sent,
+        }
     )
 
 
