@@ -30,6 +30,7 @@ def cluster(s3_server):
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": token,
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_worker_niceness": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         }
         command = [sys.executable, Path(__file__).with_name("nodes.py"), str(dashboard), str(agent)]

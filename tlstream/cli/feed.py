@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
 from typing import Annotated, Any, Literal
 
 import pyarrow as pa
@@ -53,12 +52,10 @@ def _tables(files: list[FileInput]) -> Iterator[pa.Table]:
     for file in files:
         reasons: Counter[str] = Counter()
         first: dict[str, int] = {}
-        with closing(file.reader({}, 0, 1, file.mark(None, {}), follow=False)) as reader:
-            while not reader.finished:
-                for block in reader.poll(1):
-                    for reject in block.rejects:
-                        reasons[reject.reason] += 1
-                        first.setdefault(reject.reason, reject.position)
-                    yield block.table
+        for block in file.all_blocks():
+            for reject in block.rejects:
+                reasons[reject.reason] += 1
+                first.setdefault(reject.reason, reject.position)
+            yield block.table
         for reason, count in reasons.most_common(10):
             log.warning("left out %d of %s's records, the first at %d: %s", count, file.label, first[reason], reason)
