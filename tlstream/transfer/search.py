@@ -17,6 +17,7 @@ TRAINED = 2000  # rows, and twice as many judge
 MOST_TRAINED = 16_000
 WORK = 2.5e9  # rows × support vectors × (values in a row + 30), for one fit of the closer look
 MOST_STEPS = 8
+MANY_CLASSES = 64  # a fit has a machine for every pair, so beyond this only one setting is searched
 Setting = tuple[int, float, float]  # which scale, log2 C, log2 gamma
 
 
@@ -90,6 +91,8 @@ def search(
     ]
     moves = [(0.0, 1.5), (0.0, -1.5)] * (gamma is None) + [(2.0, 0.0), (-2.0, 0.0)] * (C is None)
     moves += [(2.0, -1.5), (-2.0, 1.5)] * (C is None and gamma is None)
+    if classify and len(np.unique(y)) > MANY_CLASSES:
+        starts, moves = starts[:1], moves[:2]
     trial = Trial(X, y, classify, units, TRAINED, rng)
     best = descend(trial.loss, min(starts, key=lambda start: trial.loss(start) * (1 + 0.03 * start[0])), moves)
     # More rows bear a sharper kernel, so look again with as many as can be afforded.

@@ -144,7 +144,7 @@ class Engine:
                 self.committee, self.rebuild_at = None, int(seen * (2.5 if seen < SAMPLE else 10))
             if self.committee is None or self.table.count >= self.committee.expires:
                 self.committee = Committee(self.panel, self.sources, self.classes, self.table, self.teacher)
-        if self.stand_in and self.ready:
+        if self.stand_in is not None and self.ready:
             self.stand_in.refit(list(self.sources.values()), self.table, self.sources_changed)
         self.sources_changed = False
 
@@ -174,7 +174,7 @@ class Engine:
         """Probabilities or outputs: the model's, or those of the experts in one role."""
         if X.shape[0] > CHUNK and self.committee:
             return np.vstack([self.answer(X[start : start + CHUNK], role) for start in range(0, X.shape[0], CHUNK)])
-        if role in (None, "learner") and self.stand_in and self.stand_in.fitted is not None:
+        if role in (None, "learner") and self.stand_in:
             return self.stand_in.answer(X, self.classes)
         committee = self.committee
         if committee is None or role == "source":

@@ -22,6 +22,10 @@ class StandIn:
     def __init__(self, learner: Any) -> None:
         self.learner, self.fitted, self.labels = learner, None, 0
 
+    def __bool__(self) -> bool:
+        """Whether it can answer. It cannot until there are two classes."""
+        return self.fitted is not None
+
     def refit(self, sources: list[SourceSummary], table: LabelTable, changed: bool) -> None:
         if not changed and table.count - self.labels <= min(self.labels * (GROWTH - 1), 256):
             return
