@@ -2,6 +2,7 @@
 
 import time
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 from sklearn.preprocessing import StandardScaler
@@ -11,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.datasets import read
 from benchmarks.figures import publish, table
 from tlstream import TransferClassifier
+from tlstream.transfer.blend.committee import Committee
 
 STREAMS = ("electricity", "noaa_weather", "insects_gradual")
 LABELLED, DELAY, BATCH, LARGE_BATCH = 0.05, 100, 100, 1000
@@ -68,6 +70,17 @@ def stream_tlstream(X, y, first, labelled, batch=BATCH):
     return np.concatenate(predicted)
 
 
+def stream_without_local(*stream):
+    """The one expert that the tasks with few labels do not need is there for streams."""
+    weigh = Committee.weigh
+
+    def without(committee, seated):
+        return weigh(committee, seated & [role != "target_local" for role, _ in committee.keys])
+
+    with patch.object(Committee, "weigh", without):
+        return stream_tlstream(*stream)
+
+
 def stream_river(X, y, first, labelled):
     from river.forest import ARFClassifier
 
@@ -95,9 +108,15 @@ def measure(learner, name, data, seed=0):
 
 
 def streams(data):
-    learners = stream_tlstream, stream_river, partial(stream_tlstream, batch=LARGE_BATCH)
+    learners = stream_tlstream, stream_river, partial(stream_tlstream, batch=LARGE_BATCH), stream_without_local
     results = {name: [measure(learner, name, data) for learner in learners] for name in STREAMS}
     results["Mean"] = np.mean(list(results.values()), axis=0)
-    header = ["Error %; rows/s", "tlstream", "River", f"tlstream, {LARGE_BATCH:,} rows a step"]
+    header = [
+        "Error %; rows/s",
+        "tlstream",
+        "River",
+        f"tlstream, {LARGE_BATCH:,} rows a step",
+        "Without `target_local`",
+    ]
     rows = [[name, *(f"{error:.1f}; {rate:,.0f}" for error, rate in row)] for name, row in results.items()]
     return table(header, rows)

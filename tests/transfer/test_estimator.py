@@ -9,7 +9,9 @@ from scipy import sparse
 from tlstream import TransferClassifier, TransferRegressor
 from tlstream.store.parts import pack, unpack
 
-STEPS = st.tuples(st.sampled_from(["source", "other", "rows", "labels"]), st.sampled_from([1, 2, 5, 60]), st.integers(1, 4))
+STEPS = st.tuples(
+    st.sampled_from(["source", "other", "rows", "labels"]), st.sampled_from([1, 2, 5, 60]), st.integers(1, 4)
+)
 ROWS = {
     "plain": lambda X: X,
     "constant": np.ones_like,

@@ -74,8 +74,8 @@ def normalised(L: np.ndarray) -> np.ndarray:
 
 
 def usual_power(rarity: float) -> float:
-    """An average of experts is less sure than it might be, but of a rare class it has the share about right."""
-    return 1.4 - 0.4 * rarity
+    """An average of experts is less sure than it might be, but overstates a rare class only a little."""
+    return 1.4 - 0.33 * rarity
 
 
 def fit_power(L: np.ndarray, Y: np.ndarray, weights: np.ndarray, rarity: float) -> float:
