@@ -16,7 +16,7 @@ def run(data: Path) -> None:
     with TemporaryDirectory() as scratch:
         broker = OwnBroker(Path(scratch, "broker"), secure=False)
         try:
-            # `rates` goes last: the Ray that it starts in this process changes the environment.
+            # `rates` goes last, because it imports Ray into this process.
             for measure in (latency, endurance, rates):
                 (folder := Path(scratch, measure.__name__)).mkdir()
                 publish(f"kafka-{measure.__name__}", measure(broker, rows, folder))

@@ -44,14 +44,14 @@ def test_labels_and_bad_records_are_counted_exactly_across_partitions_and_restar
 
     stream.send_source(2000)
     (first, labels), (second, early) = stream.new_target(600), stream.new_target(100)
-    flipped = [label | {"quality": "up" if label["quality"] == "down" else "down"} for label in labels[:200]]
+    flipped = [label | {"quality": "up" if label["quality"] == "down" else "down"} for label in labels[:300]]
     with Process([*run, *secure, "--workers", WORKERS], tmp_path / "log") as job:
         stream.await_exact(store, job)
         stream.send_json("target", first, target=600)
         own_broker.send(target, [*BAD, GOOD], partition=1, compression_type="zstd", max_request_size=1 << 25)
         stream.counts["rejected"] += len(BAD)
         stream.counts["target"] += 1
-        stream.send_json("labels", flipped + early, labelled=200)
+        stream.send_json("labels", flipped[:200] + early, labelled=200)
         stream.await_exact(store, job)
         eventually(lambda: read_status(store)["labels"]["pending"] == 100)
 
@@ -69,7 +69,10 @@ def test_labels_and_bad_records_are_counted_exactly_across_partitions_and_restar
     assert own_broker.password.encode() not in kept + job.log.encode()
 
     # Now corrections, repeats, labels for old rows (some in the target topic), and the rows of the early labels.
-    stream.send_json("labels", labels[:300] + labels[250:300], labelled=100)
+    # Whichever partition is read first, half the corrections come before the mistakes that they correct.
+    for part, partition in [(flipped[:150], 0), (flipped[150:], 2), (labels[:150], 2), (labels[150:300], 0)]:
+        own_broker.send(stream.topics["labels"], [json.dumps(label).encode() for label in part], partition)
+    stream.send_json("labels", labels[290:300], labelled=100)
     stream.send_json("target", labels[300:350] + second, target=100, labelled=150)
     subprocess.run([*run, *stream.flags(), "--workers=1", "--until-caught-up"], check=True)
     about = json.loads(subprocess.check_output([*TLSTREAM, "status", store, "--json"]))

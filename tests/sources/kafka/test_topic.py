@@ -67,6 +67,14 @@ def test_all_four_codecs_and_all_three_formats_mix_in_one_partition(broker, open
     assert len({place for block in blocks for place in zip(block.positions, block.within, strict=True)}) == 2000
 
 
+def test_each_row_has_the_timestamp_of_its_message(broker, opened, drain):
+    name, now = broker.topic(), int(time.time() * 1000)
+    with broker.producer() as producer:
+        for age, message in enumerate([b'[{"n": 0}, {"n": 1}]', b"?", b'{"n": 2}', arrow(pa.table({"n": [3, 4]}))]):
+            producer.send(name, message, timestamp_ms=now - age)
+    assert [now - at for block in drain(opened(topic_of(broker, name))) for at in block.sent] == [0, 0, 2, 3, 3]
+
+
 def test_only_committed_transactions_are_read(broker, opened, drain):
     name = broker.topic()
     with broker.producer(transactional_id=name) as producer:

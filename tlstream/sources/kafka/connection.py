@@ -98,9 +98,14 @@ class Connection:
         manager = KafkaConnectionManager(network, **settings, request_timeout_ms=PATIENCE_MS)
 
         async def shake_hands(node: str) -> None:
-            await manager.wait_for(
-                manager.get_connection(node, PATIENCE_MS, refresh_metadata_on_err=False).init_future, PATIENCE_MS
-            )
+            link = manager.get_connection(node, PATIENCE_MS, refresh_metadata_on_err=False)
+            try:
+                await manager.wait_for(link.init_future, PATIENCE_MS)
+            except errors.KafkaConnectionError as error:
+                # A broker hangs up right after it refuses a password, and kafka-python may see only the hanging up.
+                if link.sasl_enabled and link.broker_version_data and not _is_silence(error):
+                    raise errors.SaslAuthenticationFailedError from None
+                raise
             await manager.cluster.refresh_metadata(node)
 
         failures = []

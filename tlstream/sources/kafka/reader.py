@@ -5,11 +5,13 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from kafka import KafkaConsumer, TopicPartition, errors
 
-from tlstream.sources.blocks import Block, Progress, Reject
+from tlstream.sources.blocks import Block, Progress, Reject, Span
 from tlstream.sources.kafka.connection import Connection, UnreachableError
 from tlstream.sources.kafka.messages import BLOCK_BYTES, decode, empty_block, weight
 from tlstream.sources.kafka.survey import deleted
@@ -26,6 +28,13 @@ def positions_in(progress: Progress, topic: str) -> dict[int, int]:
     """
     parts = ((split.rpartition("/"), spans) for split, spans in progress.items() if spans)
     return {int(number): spans[-1][1] for (name, _, number), spans in parts if name == topic and number.isdigit()}
+
+
+def _dated_blocks(split: str, span: Span, messages: list[Any]) -> Iterator[Block]:
+    offsets, values = [message.offset for message in messages], [message.value for message in messages]
+    places, sent = np.array(offsets, np.int64), np.array([message.timestamp or 0 for message in messages], np.int64)
+    blocks = decode(split, span, offsets, values)
+    return (replace(block, sent=sent[places.searchsorted(block.positions)]) for block in blocks)
 
 
 @contextmanager
@@ -142,8 +151,7 @@ class TopicReader:
             if not self._follow and stop > self._ends[place.partition]:
                 stop = self._ends[place.partition]
                 messages = [message for message in messages if message.offset < stop]
-            offsets, values = [message.offset for message in messages], [message.value for message in messages]
-            runs.append(decode(f"{place.topic}/{place.partition}", (start, stop), offsets, values))
+            runs.append(_dated_blocks(f"{place.topic}/{place.partition}", (start, stop), messages))
         return (block for run in runs for block in run)
 
     def _skip(self, partition: int, first: int) -> Iterator[Block]:
