@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from tlstream.errors import JobError
+from tlstream.errors import JobError, UnreachableError
 from tlstream.runtime.checkpoint import Checkpoint
 from tlstream.runtime.cluster import choose_workers, joined_ray, local_cpus, private_ray
 from tlstream.runtime.heartbeat import Heartbeat, Rival
@@ -69,8 +69,7 @@ class Runner(ExitStack):
                     crew.replace_learner()
                     if progressed:
                         job = job.model_copy(update={"from_version": None})
-                state = Checkpoint(store, job)
-                start = warm_up(state)
+                state, start = _reload(store, job, stop)
 
     def _hire(self, job: Job, store: Store, feeds: list[Feed]) -> "Crew":
         rows = Phase("all", feeds, follow=any(feed.live for feed in feeds)).size()
@@ -86,6 +85,18 @@ class Runner(ExitStack):
         from tlstream.runtime.crew import Crew
 
         return Crew(workers, private=not address)
+
+
+def _reload(store: Store, job: Job, stop: threading.Event) -> tuple[Checkpoint, WarmUp]:
+    """The job is under way, so it waits for a broker that is down."""
+    while True:
+        try:
+            state = Checkpoint(store, job)
+            return state, warm_up(state)
+        except UnreachableError as error:
+            log.warning("waiting: %s", error)
+            if stop.wait(5):
+                raise
 
 
 def _prepare(crew: "Crew", state: Checkpoint, start: WarmUp) -> None:

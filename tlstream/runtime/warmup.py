@@ -3,12 +3,13 @@
 import logging
 import time
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from tlstream.errors import InputError
+from tlstream.errors import InputError, UnreachableError
 from tlstream.runtime.checkpoint import Checkpoint
 from tlstream.runtime.feeds import open_feeds
 from tlstream.runtime.naming import Samples, check_target_alone, join_known_sources, name_sources
@@ -85,8 +86,8 @@ def _first_samples(job: Job, feeds: list[Feed], state: Checkpoint) -> Samples:
     role = "source" if any(feed.role == "source" for feed in feeds) else "target"
     patient = not job.until_caught_up and any(feed.live for feed in feeds if feed.role == role)
     wanted, said = [feed for feed in feeds if feed.role != "labels" or role == "target"], False
+    samples = _sample(job, wanted)
     while True:
-        samples = _sample(job, wanted)
         rows = sum(len(table) for feed, table in samples if feed.role == role)
         if not patient or rows >= LEAST_LIVE_ROWS:
             break
@@ -94,7 +95,9 @@ def _first_samples(job: Job, feeds: list[Feed], state: Checkpoint) -> Samples:
             log.info("waiting for %d %s rows to settle the columns on; there are %d", LEAST_LIVE_ROWS, role, rows)
         said = True
         time.sleep(1)
-        state.ledger.enrol(feeds)
+        with suppress(UnreachableError):
+            state.ledger.enrol(feeds)
+            samples = _sample(job, wanted)
     for side in ("source", "target"):
         own = [(feed, table) for feed, table in samples if feed.role == side]
         if own and not any(len(table) for _, table in own) and (side == role or not any(f.live for f, _ in own)):

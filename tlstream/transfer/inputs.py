@@ -111,7 +111,7 @@ def _present(y: Any) -> tuple[np.ndarray, np.ndarray]:
     if y.ndim not in (1, 2):
         raise InputError(f"y has shape {y.shape}; give one label, or one row of outputs, for each row of X")
     gaps = ((y != y) | np.equal(y, np.array(None))) if y.dtype.kind in "fO" else np.zeros(y.shape, bool)
-    gaps = gaps.all(axis=1) if y.ndim == 2 else gaps
+    gaps = np.asarray(gaps.all(axis=1)) if y.ndim == 2 else gaps
     kept = y[~gaps]
     if y.dtype == object and gaps.any() and not any(isinstance(label, str) for label in kept.ravel()):
         kept = np.array(kept.tolist())

@@ -11,7 +11,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 from kafka.net import KafkaConnectionManager, NetworkSelector
 from kafka.net.compat import KafkaNetClient
 
-from tlstream.errors import InputError
+from tlstream.errors import InputError, UnreachableError
 from tlstream.sources.kafka.options import PASSWORD, KafkaAccess
 
 # Below this level kafka-python logs its settings and every byte that it sends, passwords included.
@@ -20,10 +20,6 @@ logging.getLogger("kafka").setLevel(logging.INFO)
 PATIENCE_MS = 8000
 _SERVER = r"(?:[\w.-]+|\[[0-9a-fA-F:]+\])(?::\d{1,5})?"
 _URI = re.compile(rf"kafka://({_SERVER}(?:,{_SERVER})*)/([\w.-]{{1,249}})/?", re.ASCII)
-
-
-class UnreachableError(InputError):
-    """The topic cannot be used just now. That ends a job at its start; later on, the job waits."""
 
 
 @dataclass(frozen=True)

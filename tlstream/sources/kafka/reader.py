@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from kafka import KafkaConsumer, TopicPartition, errors
 
+from tlstream.errors import UnreachableError
 from tlstream.sources.blocks import Block, Progress, Reject, Span
-from tlstream.sources.kafka.connection import Connection, UnreachableError
+from tlstream.sources.kafka.connection import Connection
 from tlstream.sources.kafka.messages import BLOCK_BYTES, decode, empty_block, weight
 from tlstream.sources.kafka.survey import deleted
 from tlstream.sources.kafka.watch import Watch

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import xxhash
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetSpec, TopicPartition, errors
 
-from tlstream.errors import InputError
+from tlstream.errors import InputError, UnreachableError
 from tlstream.sources.blocks import Span
-from tlstream.sources.kafka.connection import PATIENCE_MS, Connection, UnreachableError
+from tlstream.sources.kafka.connection import PATIENCE_MS, Connection
 
 
 class Survey(NamedTuple):

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from tlstream.sources.kafka.connection import Connection, UnreachableError
+from tlstream.errors import UnreachableError
+from tlstream.sources.kafka.connection import Connection
 from tlstream.sources.kafka.survey import Survey, require_same_topic, survey
 
 PERIOD = 1.0

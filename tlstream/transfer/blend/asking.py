@@ -1,5 +1,6 @@
 """Choose the rows most worth a label: those whose labels would most reduce the doubt about the close calls."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -42,13 +43,13 @@ def _covariance(committee: Committee, X: Any) -> np.ndarray:
     parts = []
     for correction, share in zip(committee.corrections, shares / shares.sum(), strict=True):
         P = committee.features(blocks, correction.features)
-        known = (judges[correction.features], judges["weight"]) if judges else (P[:0], np.empty(0))
-        parts.append(np.sqrt(share) * correction.doubt(*known, P))
+        known, weights = (judges[correction.features], judges["weight"]) if judges else (P[:0], np.empty(0))
+        parts.append(np.sqrt(share) * correction.doubt(known, weights, P))
     spread = np.hstack(parts, dtype=np.float32)
     return spread @ spread.T
 
 
-def _in_rounds(rows: np.ndarray, n: int, describe: Any) -> np.ndarray:
+def _in_rounds(rows: np.ndarray, n: int, describe: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
     """Pick from `CANDIDATES` rows at a time, so that memory does not grow with `n`."""
     parts = np.array_split(np.arange(len(rows)), -(-len(rows) // CANDIDATES))
     quotas = np.diff(np.r_[0, np.cumsum([len(part) for part in parts])] * n // len(rows))

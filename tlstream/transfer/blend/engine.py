@@ -189,7 +189,7 @@ class Engine:
     def _sources_say(self, answer: Any) -> np.ndarray:
         if len(self.sources) == 1:
             return answer(next(iter(self.sources)))
-        return sum(share * answer(name) for name, share in self.source_shares().items())
+        return np.asarray(sum(share * answer(name) for name, share in self.source_shares().items()))
 
     def source_shares(self) -> dict[str, float]:
         total = sum(summary.sample.rows for summary in self.sources.values())

@@ -42,7 +42,7 @@ def busiest(domains: list[Any]) -> np.ndarray | None:
     width = domains[0].shape[1]
     if width <= MOST_COLUMNS:
         return None
-    filled = sum(np.asarray((X != 0).sum(axis=0)).ravel() for X in domains)
+    filled = np.sum([np.asarray((X != 0).sum(axis=0)).ravel() for X in domains], axis=0)
     return np.sort(np.lexsort((np.arange(width) % (width // MOST_COLUMNS + 1), -filled))[:MOST_COLUMNS])
 
 
