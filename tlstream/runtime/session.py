@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tlstream.errors import InputError, JobError
+from tlstream.runtime.batching import Batcher
 from tlstream.runtime.checkpoint import Checkpoint
 from tlstream.runtime.crew import Crew, result
 from tlstream.runtime.heartbeat import Heartbeat
@@ -25,7 +26,7 @@ log = logging.getLogger("tlstream")
 Meter = Callable[[Phase, int, int | None], None]
 """Told the phase, the records read in it so far, and the last version committed."""
 
-OBSERVED_ROWS = 2048
+OBSERVED_ROWS = 4096
 LABEL_GAP, LIVE_GAP, FILE_GAP, PRUNE_GAP = 0.2, 2.0, 5.0, 2.0
 """Seconds between commits after a label, on a live stream and otherwise; and between prunings."""
 UNWRITTEN_BYTES = 32 << 20
@@ -45,6 +46,7 @@ class Session:
         self.changed = self.job.from_version is not None
         self.new_labels = False
         self.version: int | None = None
+        self.batcher = Batcher(self.ledger.rows()["target"])
         self.absorbing: Any = None
         self.merge_began: float | None = None
         self.merge_is_stale = False
@@ -75,6 +77,8 @@ class Session:
             if item:
                 self._accept(*item)
                 read += item[1].read
+            if phase.follow:
+                self._teach(self.batcher.drain())
             if self.heart.fenced:
                 self.writer.check_fence()
             if self.stop.is_set() and deadline is None:
@@ -88,6 +92,7 @@ class Session:
                 if self._commit_is_due():
                     self._commit()
             self.meter(phase, read, self.version)
+        self._teach(self.batcher.drain())
 
     def _accept(self, lane: int, report: Report) -> None:
         for receipt in report.receipts:
@@ -98,7 +103,7 @@ class Session:
         self.changed |= bool(report.receipts)
         self.merge_is_stale |= report.summaries is not None
         for arrival in report.arrivals:
-            self._teach(arrival)
+            self._teach(self.batcher.add(arrival))
         self.news[lane] = report
         lag: Counter[str] = Counter()
         for news in self.news.values():
@@ -111,7 +116,9 @@ class Session:
             log.warning("%s", f"waiting: {trouble}" if trouble else "the input is back; carrying on")
             self.heart.trouble = trouble
 
-    def _teach(self, arrival: Arrival) -> None:
+    def _teach(self, arrival: Arrival | None) -> None:
+        if arrival is None:
+            return
         lessons, sample, count = self.state.join.add(arrival), None, len(arrival.rows or ())
         if arrival.rows:
             # Keys are hashes, so the rows with the smallest are a uniform sample, and the same in every run.
@@ -147,6 +154,9 @@ class Session:
             self.has_model = self.changed = True
 
     def _commit_is_due(self) -> bool:
+        # The clock may not cut a batch short, or runs on the same files would differ.
+        if self.batcher.held:
+            return False
         if self.state.join.rows.unwritten_bytes > UNWRITTEN_BYTES:
             return True
         gap = FILE_GAP if not self.live else LABEL_GAP if self.new_labels else LIVE_GAP
@@ -156,6 +166,7 @@ class Session:
         if not (self.changed and self.has_model):
             return
         # 1. Let the learner finish with every accepted report, so that model and ledger describe the same rows.
+        self._teach(self.batcher.drain())
         self._settle()
         self._mark_new_partitions()
         model, about = result(self.crew.tell_learner("snapshot", set(self.writer.paths)))

@@ -14,8 +14,8 @@ from tlstream.store.models import unpack_learners
 from tlstream.store.parts import pack
 from tlstream.transfer.source import SourceSummary
 
-SUBSET_ROWS, SUBSET_BYTES = 32_768, 128 << 20
-"""Source blocks are gathered until there is this much to update on."""
+FEWEST_ROWS, MOST_ROWS, MOST_BYTES = 32_768, 524_288, 96 << 20
+"""Source blocks are gathered for an update. Each ends in an exact solve, so they grow with what has been learned."""
 HANDOVER_SECONDS = 4.0
 POLL_SECONDS = 0.05
 OTHER = "other"
@@ -89,7 +89,8 @@ class Shard:
             self.subset_rows += len(y)
             self.subset_bytes += (X.data if sparse.issparse(X) else X).nbytes
         self.held.append(triage.receipt())
-        if self.subset_rows >= SUBSET_ROWS or self.subset_bytes >= SUBSET_BYTES:
+        learned = sum(summary.rows for summary in self.summaries.values())
+        if self.subset_rows >= min(max(learned // 2, FEWEST_ROWS), MOST_ROWS) or self.subset_bytes >= MOST_BYTES:
             self._update()
 
     def _update(self) -> None:
