@@ -39,6 +39,7 @@ class Service:
     def __init__(self, follower: Follower, limits: Limits) -> None:
         self.follower, self.limits = follower, limits
         self.metrics = Metrics(follower)
-        self.batches = Lane(min(4, os.cpu_count() or 1))
+        # Much of a batch's work holds the interpreter's lock, and a thread for every core would only fight over it.
+        self.batches = Lane(min(4, max(1, (os.cpu_count() or 1) // 2)))
         self.monitoring = Lane(2)
         self.slow = Lane(1)
