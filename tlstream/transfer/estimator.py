@@ -104,7 +104,9 @@ class TransferEstimator(BaseEstimator):
             self.engine_.observe(X[~labelled], int((~labelled).sum()))
         if len(rows := rows[of < 0]):
             chosen = np.zeros(len(rows), bool) if picked is None else picked[rows]
-            self.engine_.learn(X[rows], y[of < 0], None if ids is None else ids[rows], chosen)
+            new = self.engine_.learn(X[rows], y[of < 0], None if ids is None else ids[rows], chosen)
+            # A job observes every row before its label; here a labelled row may never have come without one.
+            self.engine_.observed += new
         self.refresh()
         return self
 

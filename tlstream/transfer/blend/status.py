@@ -24,7 +24,7 @@ def describe(engine: Engine, schema: Schema | None) -> dict[str, Any]:
         "task": engine.settings["task"],
         "classes": [] if classes is None else [text(label) for label in classes.tolist()],
         "labels": engine.table.count,
-        "target_rows": engine.observed + engine.table.count,
+        "target_rows": engine.observed,
         "metric": "mean_error" if classes is None else "accuracy",
         "score": engine.scores.score(),
         "rare": rare,
