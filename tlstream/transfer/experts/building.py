@@ -232,7 +232,8 @@ class _Builder:
         even = np.maximum(counts.mean() / counts / 2, 1.0)
         codes = Y[:, present].argmax(axis=1)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            fitted = LogisticRegression(C=0.3 * min(S.shape[1], 30), max_iter=40).fit(S, codes, even[codes])
+            # C goes in as a weight on every row, because scikit-learn's name for it depends on the version.
+            fitted = LogisticRegression(max_iter=40).fit(S, codes, 0.3 * min(S.shape[1], 30) * even[codes])
         coef = self.panel.logistic[name] = np.zeros((S.shape[1] + 1, len(present)))
         coef[:, -len(fitted.coef_) :] = np.vstack([fitted.coef_.T, fitted.intercept_])
         coef[-1] += np.log((shares @ Y)[present] / (counts * even))
