@@ -1,6 +1,7 @@
-"""Whole jobs on one real Ray, which the tests share because it is slow to start."""
+"""Whole jobs on one real Ray, which the tests share because it is slow to start, and on the driver's threads."""
 
 import io
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -250,6 +251,24 @@ def test_a_store_refuses_another_job_and_a_saved_model_and_stays_as_it_was(run, 
     with pytest.raises(InputError, match="belongs to a job"):
         save(load("store"), "store")
     assert before == {path: path.read_bytes() for path in (tmp_path / "store").rglob("*.*")}
+
+
+def test_threads_make_the_same_model_as_actors(run, runner):
+    target = with_ids(rings(30_000, seed=1, shift=0.3))
+    inputs = {
+        "source": write("s.parquet", rings(50_000)),
+        "target": write("t.parquet", target.drop_columns("ring")),
+        "labels": write("labels.csv", target.select(["wine", "ring"]).slice(0, 200)),
+    }
+    job = read_job(None, {"store": "threads", "label": "ring", "id": "wine"} | inputs)
+    with Runner() as alone:
+        alone.run(job)
+    assert alone.crew is None
+    run(source=write("small.csv", rings(100)), store="started")
+    with mock.patch.object(runner.crew, "shards", runner.crew.shards[:1]):
+        about = run(**inputs, id="wine")
+    assert about["rows"] == status(Store("threads"))["rows"]
+    assert np.array_equal(load("store").predict_proba(TEST), load("threads").predict_proba(TEST))
 
 
 @pytest.mark.parametrize("victim", ["shard", "learner"])

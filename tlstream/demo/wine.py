@@ -67,7 +67,8 @@ class Demo:
             for count in LABEL_COUNTS:
                 tasted = self.stream.slice(0, count)
                 write_tables([tasted.select(["id", "good"])], str(self.folder / "labels.csv"))
-                runner.run(read_job(job_file))
+                # A job this small needs no Ray, but the demo is also the check that Ray works on this machine.
+                runner.run(read_job(job_file, {"workers": 1}))
                 ours = self._error(load(self.store).predict(self.held_out))
                 yield count, ours, source_only, self._svm_error(tasted) if count else None
 

@@ -18,7 +18,7 @@ from tlstream.tables.schema import Schema
 
 
 class Checkpoint:
-    """The driver's side of a job's state. Learners stay packed here: only actors open them."""
+    """The driver's side of a job's state. Learners stay packed here: only the crew opens them."""
 
     schema: Schema
     join: Join
@@ -63,10 +63,12 @@ class Checkpoint:
         self.join = Join(self.store, self.ledger, waiting, len(schema.feature_names), self.job.waiting_mb * 2**20)
 
     def orders(self, phase: Phase, lanes: int, lane: int) -> Orders:
-        progress: dict[str, Progress] = {feed.key: self.ledger.accounts[feed.key].progress for feed in phase.feeds}
+        # Copies, because a shard may be a thread of this process, and the ledger moves on while it reads.
+        accounts, classes = self.ledger.accounts, set(self.ledger.classes)
+        progress: dict[str, Progress] = {feed.key: dict(accounts[feed.key].progress) for feed in phase.feeds}
         parts = self.parts if any(feed.role == "source" for feed in phase.feeds) else {}
         seeds, summaries = parts.get("seeds"), parts.get(f"shard-{lane}")
-        return Orders(self.job, self.schema, phase, lane, lanes, progress, self.ledger.classes, seeds, summaries)
+        return Orders(self.job, self.schema, phase, lane, lanes, progress, classes, seeds, summaries)
 
     def accept(self, lane: int, report: Report) -> None:
         """Book a report's receipts and summaries. Its arrivals must reach the learner before the next commit."""

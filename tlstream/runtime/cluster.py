@@ -5,16 +5,17 @@ import os
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest import mock
+
+import psutil
 
 from tlstream.errors import InputError, JobError
 from tlstream.runtime.janitor import tended_folder
 from tlstream.store.backends import Folder
 from tlstream.store.store import Store
 
-MOST_BY_DEFAULT = 8
 PRIVATE = {
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
@@ -25,19 +26,6 @@ PRIVATE = {
     # By default actors yield to every other process, such as a broker on the same machine, and labels wait.
     "RAY_worker_niceness": "0",
 }
-
-
-def local_cpus() -> int:
-    """The CPUs that this process may use, within its affinity and its container's quota."""
-    from joblib import cpu_count
-
-    return cpu_count()
-
-
-def choose_workers(asked: int | None, cpus: int, useful: int, where: str) -> int:
-    if (asked or 1) > cpus:
-        raise InputError(f"the job needs {asked or 1} CPUs, one for each worker, and {where} has {cpus} (--workers)")
-    return asked or max(1, min(cpus, useful, MOST_BY_DEFAULT))
 
 
 @contextmanager
@@ -64,7 +52,17 @@ def private_ray(actors: int) -> Iterator[None]:
             hand_over()
             yield
         finally:
+            _end_autoscaler(scratch)
             ray.shutdown()
+
+
+def _end_autoscaler(scratch: str) -> None:
+    """Ray would end it after the server that it reports to, and then wait a second for its last report."""
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            command = " ".join(child.cmdline())
+            if "autoscaler" in command and scratch in command:
+                child.kill()
 
 
 @contextmanager

@@ -6,49 +6,41 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tlstream.errors import JobError, UnreachableError
 from tlstream.runtime.checkpoint import Checkpoint
-from tlstream.runtime.cluster import choose_workers, joined_ray, local_cpus, private_ray
+from tlstream.runtime.cluster import joined_ray, private_ray
+from tlstream.runtime.crew import Crew
 from tlstream.runtime.heartbeat import Heartbeat, Rival
-from tlstream.runtime.phases import Phase
-from tlstream.runtime.reports import Feed
+from tlstream.runtime.hosts import ActorLost, Threads
+from tlstream.runtime.session import Meter, Session
 from tlstream.runtime.settings import Job
+from tlstream.runtime.sizing import choose_workers, local_cpus, needs_ray, unread_rows
 from tlstream.runtime.warmup import WarmUp, warm_up
 from tlstream.store.store import Store
 from tlstream.store.writer import Writer
 
-if TYPE_CHECKING:
-    from tlstream.runtime.crew import Crew
-    from tlstream.runtime.session import Meter
-
 log = logging.getLogger("tlstream")
 
-ROWS_FOR_A_WORKER = 50_000
 MOST_RESTARTS = 5
 
 
 class Runner(ExitStack):
-    """Holds Ray and the actors from its first job until it is closed, so that further jobs start at once."""
+    """Holds Ray and the actors from the first job that needs them until it is closed, so later jobs start at once."""
 
-    crew: "Crew | None" = None
+    crew: Crew | None = None
 
-    def run(self, job: Job, meter: "Meter" = lambda phase, read, version: None) -> None:
+    def run(self, job: Job, meter: Meter = lambda phase, read, version: None) -> None:
         """Learn until the inputs end or a signal comes. The store is not touched until the input has been checked."""
         store = Store(job.store)
         rival = Rival(store)
         state = Checkpoint(store, job)
         start = warm_up(state)
         rival.refuse_if_alive(wait=False)
-        crew = self.crew = self.crew or self._hire(job, store, start.feeds)
-
-        # Only now, because Ray takes its settings from the environment when it is first imported.
-        from tlstream.runtime.crew import ActorLost
-        from tlstream.runtime.session import Session
-
         writer, restarts, stop = None, 0, threading.Event()
         with ExitStack() as running:
+            crew = self.crew or self._hire(state, start, running)
             while True:
                 try:
                     _prepare(crew, state, start)
@@ -71,20 +63,23 @@ class Runner(ExitStack):
                         job = job.model_copy(update={"from_version": None})
                 state, start = _reload(store, job, stop)
 
-    def _hire(self, job: Job, store: Store, feeds: list[Feed]) -> "Crew":
-        rows = Phase("all", feeds, follow=any(feed.live for feed in feeds)).size()
-        useful = 1 + rows // ROWS_FOR_A_WORKER if rows is not None else 2**31
+    def _hire(self, state: Checkpoint, start: WarmUp, running: ExitStack) -> Crew:
+        """Actors stay with the runner, and threads go with the `running` job."""
+        job, unread = state.job, unread_rows(state, start.feeds)
         if address := job.address or os.environ.get("RAY_ADDRESS"):
-            cpus = self.enter_context(joined_ray(address, store))
-            workers = choose_workers(job.workers, cpus, useful, "the cluster, apart from those in use,")
+            cpus = self.enter_context(joined_ray(address, state.store))
+            workers = choose_workers(job.workers, cpus, unread, "the cluster, apart from those in use,")
         else:
-            workers = choose_workers(job.workers, local_cpus(), useful, "this machine")
+            workers = choose_workers(job.workers, local_cpus(), unread, "this machine")
+            if not needs_ray(state, workers, unread):
+                return Crew(running.enter_context(Threads()), workers=1)
             log.info("starting a private Ray with %d worker%s", workers, "s" * (workers > 1))
             self.enter_context(private_ray(workers + 1))
 
-        from tlstream.runtime.crew import Crew
+        from tlstream.runtime.actors import Actors
 
-        return Crew(workers, private=not address)
+        self.crew = Crew(Actors(private=not address), workers)
+        return self.crew
 
 
 def _reload(store: Store, job: Job, stop: threading.Event) -> tuple[Checkpoint, WarmUp]:
@@ -99,18 +94,13 @@ def _reload(store: Store, job: Job, stop: threading.Event) -> tuple[Checkpoint, 
                 raise
 
 
-def _prepare(crew: "Crew", state: Checkpoint, start: WarmUp) -> None:
-    from tlstream.runtime.crew import result
-
-    result(crew.tell_learner("begin", state.job, state.schema, state.parts.get("model")))
+def _prepare(crew: Crew, state: Checkpoint, start: WarmUp) -> None:
+    crew.ask_learner("begin", state.job, state.schema, state.parts.get("model"))
     if start.samples:
-        state.parts["seeds"], choices = result(
-            crew.tell_learner("seed_sources", start.samples, state.parts.get("seeds"))
-        )
+        state.parts["seeds"], choices = crew.ask_learner("seed_sources", start.samples, state.parts.get("seeds"))
         for choice in choices:
             log.info("source %s", choice)
-    if not crew.private:
-        crew.check_sight(start.feeds)
+    crew.check_sight(start.feeds)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ import numpy as np
 from tlstream.errors import InputError, JobError
 from tlstream.runtime.batching import Batcher
 from tlstream.runtime.checkpoint import Checkpoint
-from tlstream.runtime.crew import Crew, result
+from tlstream.runtime.crew import Crew
 from tlstream.runtime.heartbeat import Heartbeat
 from tlstream.runtime.phases import Phase, phases
 from tlstream.runtime.reports import Arrival, Feed, Report
@@ -47,7 +47,7 @@ class Session:
         self.new_labels = False
         self.version: int | None = None
         self.batcher = Batcher(self.ledger.rows()["target"])
-        self.absorbing: Any = None
+        self.absorbing: Callable[[], int] | None = None
         self.merge_began: float | None = None
         self.merge_is_stale = False
         self.next_merge = self.pruned_at = 0.0
@@ -132,7 +132,7 @@ class Session:
     def _settle(self) -> None:
         """Wait for the learner. While it is behind, no report is taken, and so no shard reads on."""
         if self.absorbing is not None:
-            self.ledger.labelled += result(self.absorbing)
+            self.ledger.labelled += self.absorbing()
             self.absorbing = None
 
     def _merge(self, *, wait: bool) -> None:
@@ -146,8 +146,8 @@ class Session:
                 if not wait and time.monotonic() < self.next_merge:
                     return
                 self.merge_began, self.merge_is_stale = time.monotonic(), False
-                result(self.crew.tell_learner("start_merge", self.state.shards()))
-            if not result(self.crew.tell_learner("finish_merge", wait, untouched)):
+                self.crew.ask_learner("start_merge", self.state.shards())
+            if not self.crew.ask_learner("finish_merge", wait, untouched):
                 return
             self.next_merge = self.merge_began + 10 * (time.monotonic() - self.merge_began)
             self.merge_began, self.ledger.merged = None, not self.merge_is_stale
@@ -169,7 +169,7 @@ class Session:
         self._teach(self.batcher.drain())
         self._settle()
         self._mark_new_partitions()
-        model, about = result(self.crew.tell_learner("snapshot", set(self.writer.paths)))
+        model, about = self.crew.ask_learner("snapshot", set(self.writer.paths))
         # 2. Write the files and then the manifest, which is the moment of commit.
         try:
             self.version = self.state.commit(self.writer, model, about, self.lag)

@@ -101,7 +101,8 @@ def _read_file(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"cannot read the job file {path}: {error.strerror}") from None
     except ValueError as error:
-        raise InputError(f"{path} is not a TOML job file: {error}") from None
+        hint = "" if path.suffix == ".toml" else ". For several inputs, repeat the flag, or put a glob in quotes"
+        raise InputError(f"{path} is not a TOML job file: {error}{hint}") from None
 
     def anchor(uri: Any) -> Any:
         if isinstance(uri, list):
