@@ -1,7 +1,11 @@
 """The entry point: it loads only the command that was asked for, and turns errors into one line."""
 
+import atexit
+import gc
 import logging
+import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import Annotated
 
@@ -23,6 +27,7 @@ COMMANDS = {
     "submit": "submit",
 }
 """The module of each command."""
+INTERRUPTED = 130
 
 
 def _show_version(asked: bool) -> None:
@@ -57,7 +62,16 @@ class _Lines(logging.Handler):
         print(printable(self.format(record)), file=sys.stderr, flush=True)
 
 
+def _own_the_process() -> None:
+    """Full collections search all that the libraries have loaded, and took a third of a short command's time."""
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 100)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: list[str] | None = None) -> None:
+    if from_shell := arguments is None:
+        _own_the_process()
     arguments = sys.argv[1:] if arguments is None else arguments
     log, lines = logging.getLogger("tlstream"), _Lines()
     lines.setFormatter(logging.Formatter("%(message)s" if sys.stderr.isatty() else "%(asctime)s %(message)s", "%F %T"))
@@ -65,6 +79,13 @@ def main(arguments: list[str] | None = None) -> None:
     log.setLevel(logging.INFO)
     try:
         build([name for name in arguments[:1] if name in COMMANDS] or list(COMMANDS))(arguments, "tlstream")
+    except SystemExit as ending:
+        if from_shell and ending.code == INTERRUPTED:
+            # The command has tidied up, and Python would now wait for threads that are in the middle of an update.
+            with suppress(OSError):
+                sys.stdout.flush()
+            os._exit(INTERRUPTED)
+        raise
     except (InputError, JobError, OSError) as error:
         print("error:", printable(" ".join(str(error).splitlines())), file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
