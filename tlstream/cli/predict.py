@@ -12,7 +12,7 @@ from tlstream.sources.files.open import ReadOptions, open_files
 @with_flags(ReadOptions)
 def predict(
     store: StoreArgument,
-    file: Annotated[str, typer.Argument(metavar="FILE", help="The rows to predict: a file, folder or glob.")],
+    uris: Annotated[list[str], typer.Argument(metavar="FILE...", help="The rows to predict: files, folders or globs.")],
     out: OutOption = None,
     version: VersionOption = None,
     **flags: Any,
@@ -22,8 +22,12 @@ def predict(
     Example: tlstream predict runs/wine new.csv -o predictions.csv
     """
     from tlstream.query.batch import predict_files
+    from tlstream.runtime.ids import id_prefixes
     from tlstream.store.models import load
+    from tlstream.store.store import Store
     from tlstream.tables.output import write_tables
 
-    files = open_files(file, parsed(ReadOptions, flags))
-    write_tables(predict_files(load(store, version), files), out)
+    options = parsed(ReadOptions, flags)
+    files = [file for uri in uris for file in open_files(uri, options)]
+    opened = Store(store)
+    write_tables(predict_files(load(opened, version), files, id_prefixes(opened, files, version)), out)

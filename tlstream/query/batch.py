@@ -17,18 +17,18 @@ log = logging.getLogger("tlstream")
 NAMED_FAULTS = 5
 
 
-def predict_files(model: Any, files: Sequence[FileInput]) -> Iterator[pa.Table]:
-    """A row that cannot be read keeps its place and id, with nothing predicted, and is named in the log."""
+def predict_files(model: Any, files: Sequence[FileInput], names: Sequence[str]) -> Iterator[pa.Table]:
+    """Default ids start with the files' `names`. A row that cannot be read keeps its place and id, and is logged."""
     for file in files:
         if file.columns is not None and (schema := getattr(model, "schema_", None)):
             schema.require(file.columns, file.label)
             file.numeric = schema.numeric(file.columns)
     answered = unanswered = 0
-    for file in files:
+    for file, name in zip(files, names, strict=True):
         for block in file.all_blocks():
-            table, faults = _predict_block(model, block, file.label)
+            table, faults = _predict_block(model, block, name)
             for position, reason in faults[: max(0, NAMED_FAULTS - unanswered)]:
-                log.warning("no prediction for %s:%d: %s", file.label, position, reason)
+                log.warning("no prediction for %s:%d: %s", name, position, reason)
             answered, unanswered = answered + len(table) - len(faults), unanswered + len(faults)
             yield table
     if not answered:
