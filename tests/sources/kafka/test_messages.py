@@ -12,13 +12,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.broker import arrow
+from tlstream.sources.kafka.batches import TOMBSTONE, Run
 from tlstream.sources.kafka.messages import decode
 
 TABLE = pa.table({"x": np.arange(50.0), "kind": pa.array(["a", "b"] * 25).dictionary_encode(), "name": ["é"] * 50})
 
 
+def decoded(span, offsets, values):
+    return list(decode("t/0", Run(span, np.array(offsets, int), np.zeros(len(offsets), int), values)))
+
+
 def only(message):
-    [block] = decode("t/0", (0, 1), [0], [message])
+    [block] = decoded((0, 1), [0], [message])
     return block
 
 
@@ -87,7 +92,7 @@ KINDS = {
     "other batch": (arrow(pa.table({"id": [1, 2], "y": [0, 1]})), 2),
     "twice named": (arrow(pa.table([[1], [2]], ["x", "x"])), None),
     "cut batch": (arrow(TABLE)[:-40], None),
-    "tombstone": (None, None),
+    "tombstone": (TOMBSTONE, None),
     "empty": (b"", None),
     "text": (b"\xff\xfenot json", None),
     "number": (b"7", None),
@@ -100,7 +105,7 @@ KINDS = {
 def test_blocks_tile_the_span_and_account_for_every_message(drawn, tail):
     offsets = (4 + np.cumsum([step for _, step in drawn], dtype=int)).tolist()
     span = (5, max(offsets, default=5) + 1 + tail)
-    blocks = list(decode("t/0", span, offsets, [KINDS[kind][0] for kind, _ in drawn]))
+    blocks = decoded(span, offsets, [KINDS[kind][0] for kind, _ in drawn])
     assert (blocks[0].span[0], blocks[-1].span[1]) == span
     assert all(one.span[1] == other.span[0] for one, other in pairwise(blocks))
     sizes = {offset: KINDS[kind][1] for offset, (kind, _) in zip(offsets, drawn, strict=True)}

@@ -1,24 +1,23 @@
 """One worker's share of a topic's partitions."""
 
-import gc
 import time
 import zlib
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from kafka import KafkaConsumer, TopicPartition, errors
 
 from tlstream.errors import UnreachableError
-from tlstream.sources.blocks import Block, Progress, Reject, Span
-from tlstream.sources.kafka.connection import Connection
+from tlstream.sources.blocks import Block, Progress, Reject
+from tlstream.sources.kafka.batches import unpack
+from tlstream.sources.kafka.connection import PATIENCE_MS, Connection
+from tlstream.sources.kafka.fetching import batch_consumer
 from tlstream.sources.kafka.messages import BLOCK_BYTES, decode, empty_block, weight
 from tlstream.sources.kafka.survey import deleted
 from tlstream.sources.kafka.watch import Watch
 
-MAX_MESSAGES = 10_000
+_REJECT_BYTES = 256
 
 
 def positions_in(progress: Progress, topic: str) -> dict[int, int]:
@@ -29,25 +28,6 @@ def positions_in(progress: Progress, topic: str) -> dict[int, int]:
     """
     parts = ((split.rpartition("/"), spans) for split, spans in progress.items() if spans)
     return {int(number): spans[-1][1] for (name, _, number), spans in parts if name == topic and number.isdigit()}
-
-
-def _dated_blocks(split: str, span: Span, messages: list[Any]) -> Iterator[Block]:
-    offsets, values = [message.offset for message in messages], [message.value for message in messages]
-    places, sent = np.array(offsets, np.int64), np.array([message.timestamp or 0 for message in messages], np.int64)
-    blocks = decode(split, span, offsets, values)
-    return (replace(block, sent=sent[places.searchsorted(block.positions)]) for block in blocks)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A poll makes several objects for each message and no cycles. Searching them for cycles takes 40% of its time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 class TopicReader:
@@ -66,16 +46,16 @@ class TopicReader:
         self._decoded: Iterator[Block] = iter(())
         self._consumer: KafkaConsumer | None = None
         self._session = 0
-        self._appetite = 16
         self._setbacks: list[str] = []
         """The last two failures since a fetch succeeded. One alone is usually mended by connecting again."""
+        self._starved: Counter[int] = Counter()
+        """For each partition that has more, the milliseconds for which polls have brought nothing at all."""
         self._watch = Watch(connection, mark, self._positions.copy)
 
     @property
     def finished(self) -> bool:
         return not self._follow and not self._unfinished()
 
-    @_collector_paused()
     def poll(self, timeout: float) -> list[Block]:
         if blocks := self._take():
             return blocks
@@ -99,7 +79,15 @@ class TopicReader:
         return sum(max(end - max(self._positions.get(p, 0), start), 0) for p, (start, end) in spans.items())
 
     def trouble(self) -> str | None:
-        return self._watch.trouble or (self._setbacks[1] if len(self._setbacks) > 1 else None)
+        if self._watch.trouble or len(self._setbacks) > 1:
+            return self._watch.trouble or self._setbacks[1]
+        for partition, waited in self._starved.items():
+            if waited > PATIENCE_MS:
+                return (
+                    f"Kafka holds more of {self._connection.topic}/{partition}, but sends nothing from offset "
+                    f"{self._positions[partition]} on. Look in the broker's log for damage or a quota."
+                )
+        return None
 
     def close(self) -> None:
         self._watch.close()
@@ -117,7 +105,7 @@ class TopicReader:
         for block in self._decoded:
             self._positions[int(block.split.rpartition("/")[2])] = block.span[1]
             blocks.append(block)
-            if (size := size + weight(block.table)) >= BLOCK_BYTES:
+            if (size := size + weight(block.table) + _REJECT_BYTES * len(block.rejects)) >= BLOCK_BYTES:
                 break
         return blocks
 
@@ -135,25 +123,22 @@ class TopicReader:
                 return self._skip(place.partition, held[place.partition][0])
         consumer = self._assigned(places)
         try:
-            fetched = consumer.poll(timeout * 1000, max_records=self._appetite)
+            fetched = consumer.poll(timeout * 1000)
         except errors.OffsetOutOfRangeError:
             raise errors.KafkaError("the next offset is out of range") from None
         if fetched or all(consumer.highwater(place) == self._positions[place.partition] for place in places):
             self._setbacks = []
-        if fetched:
-            # Compressed messages can be far larger than the fetch that held them.
-            largest = max(message.serialized_value_size for messages in fetched.values() for message in messages)
-            self._appetite = min(max(BLOCK_BYTES // max(largest, 1), 1), 8 * self._appetite, MAX_MESSAGES)
-        runs = []
+        shares = []
         for place in places:
-            start, stop = self._positions[place.partition], consumer.position(place, timeout_ms=0)
-            messages = fetched.get(place, [])
-            stop = max(stop or start, messages[-1].offset + 1 if messages else start)
-            if not self._follow and stop > self._ends[place.partition]:
-                stop = self._ends[place.partition]
-                messages = [message for message in messages if message.offset < stop]
-            runs.append(_dated_blocks(f"{place.topic}/{place.partition}", (start, stop), messages))
-        return (block for run in runs for block in run)
+            start, batches = self._positions[place.partition], fetched.get(place, [])
+            stop = max(consumer.position(place, timeout_ms=0) or start, batches[-1].stop if batches else start)
+            stop = stop if self._follow else min(stop, self._ends[place.partition])
+            if stop > start or start >= held.get(place.partition, (0, 0))[1]:
+                del self._starved[place.partition]
+            elif not fetched:
+                self._starved[place.partition] += round(timeout * 1000)
+            shares.append((f"{place.topic}/{place.partition}", unpack(batches, (start, stop))))
+        return (block for split, runs in shares for run in runs for block in decode(split, run))
 
     def _skip(self, partition: int, first: int) -> Iterator[Block]:
         gap = (self._positions[partition], first)
@@ -168,8 +153,11 @@ class TopicReader:
             self._disconnect()
             self._session = self._watch.session
         if self._consumer is None:
-            self._consumer = self._connection.consumer(
-                fetch_max_bytes=BLOCK_BYTES, max_partition_fetch_bytes=BLOCK_BYTES // 2, retry_backoff_ms=10
+            self._consumer = batch_consumer(
+                self._connection,
+                fetch_max_bytes=BLOCK_BYTES,
+                max_partition_fetch_bytes=BLOCK_BYTES // 2,
+                retry_backoff_ms=10,
             )
         if self._consumer.assignment() != set(places):
             self._consumer.assign(places)

@@ -3,16 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice, pairwise
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from tlstream.errors import InputError
 from tlstream.sources.blocks import Block, Span
+from tlstream.sources.kafka.batches import Message, Run
 from tlstream.sources.kafka.connection import Connection
+from tlstream.sources.kafka.fetching import browse, browser
 from tlstream.sources.kafka.messages import decode
-from tlstream.sources.kafka.survey import browser, messages
 
 STRETCHES = 32
 _HOPELESS = 100
@@ -36,7 +36,7 @@ def sample_topic(connection: Connection, spans: dict[int, Span], rows: int) -> p
         while stretches and wanted > 0 and reasons.total() < 10 * max(rows, _HOPELESS):
             share, unread = -(-wanted // len(stretches)), []
             for partition, (start, stop) in stretches:
-                blocks = list(_opening(messages(connection, consumer, partition, (start, stop)), share))
+                blocks = list(_opening(browse(connection, consumer, partition, (start, stop)), share))
                 for block in blocks:
                     found[partition, block.span[0]] = _thin(block.table, rows)
                     reasons.update(reject.reason for reject in block.rejects)
@@ -53,12 +53,12 @@ def sample_topic(connection: Connection, spans: dict[int, Span], rows: int) -> p
     return _thin(_stack(tables), rows)
 
 
-def _opening(stream: Iterator[Any], share: int) -> Iterator[Block]:
+def _opening(stream: Iterator[Message], share: int) -> Iterator[Block]:
     """The first messages that hold `share` records between them."""
     records = count = 0
     while records < share and (some := list(islice(stream, max((share - records) * count // max(records, 1), 1)))):
-        offsets, count = [message.offset for message in some], count + len(some)
-        for block in decode("", (offsets[0], offsets[-1] + 1), offsets, [message.value for message in some]):
+        (offsets, sent, values), count = zip(*some, strict=True), count + len(some)
+        for block in decode("", Run((offsets[0], offsets[-1] + 1), np.array(offsets), np.array(sent), list(values))):
             records += len(block.table) + len(block.rejects)
             yield block
             if records >= share:

@@ -1,7 +1,7 @@
 """How a topic stands, and whether it is still the one that a job has been reading."""
 
 import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import xxhash
@@ -9,7 +9,9 @@ from kafka import KafkaAdminClient, KafkaConsumer, OffsetSpec, TopicPartition, e
 
 from tlstream.errors import InputError, UnreachableError
 from tlstream.sources.blocks import Span
-from tlstream.sources.kafka.connection import PATIENCE_MS, Connection
+from tlstream.sources.kafka.batches import TOMBSTONE
+from tlstream.sources.kafka.connection import Connection
+from tlstream.sources.kafka.fetching import browse, browser
 
 
 class Survey(NamedTuple):
@@ -41,31 +43,12 @@ def survey(connection: Connection, admin: KafkaAdminClient) -> Survey:
     )
 
 
-def messages(connection: Connection, consumer: KafkaConsumer, partition: int, span: Span) -> Iterator[Any]:
-    """The committed messages of a span that the broker is known to hold."""
-    place = TopicPartition(connection.topic, partition)
-    consumer.assign([place])
-    consumer.seek(place, span[0])
-    idle_ms = 0
-    while (before := consumer.position(place)) < span[1]:
-        for message in consumer.poll(20, max_records=100).get(place, ()):
-            if message.offset >= span[1]:
-                return
-            yield message
-        idle_ms = idle_ms + 20 if consumer.position(place) == before else 0
-        if idle_ms > PATIENCE_MS:
-            raise errors.KafkaTimeoutError(f"partition {partition} sends nothing")
-
-
-def browser(connection: Connection) -> KafkaConsumer:
-    """A consumer for jumping about: it fetches little, and never makes the broker wait for more."""
-    return connection.consumer(max_partition_fetch_bytes=1 << 16, fetch_max_wait_ms=0, retry_backoff_ms=5)
-
-
 def fingerprint(connection: Connection, consumer: KafkaConsumer, partition: int, span: Span) -> list[Any] | None:
-    """The offset and a hash of the first message in `span`, by which to know the partition again."""
-    for message in messages(connection, consumer, partition, span):
-        return [message.offset, xxhash.xxh3_64_hexdigest(b"%d %b" % (message.timestamp, message.value or b""))]
+    """The offset and a hash of the first readable message in `span`, by which to know the partition again."""
+    for offset, sent, value in browse(connection, consumer, partition, span):
+        value = b"" if value == TOMBSTONE else value
+        if isinstance(value, bytes):
+            return [offset, xxhash.xxh3_64_hexdigest(b"%d %b" % (sent, value))]
     return None
 
 

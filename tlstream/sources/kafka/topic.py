@@ -7,11 +7,12 @@ import pyarrow as pa
 
 from tlstream.sources.blocks import Progress
 from tlstream.sources.kafka.connection import Connection
+from tlstream.sources.kafka.fetching import browser
 from tlstream.sources.kafka.group import publisher
 from tlstream.sources.kafka.options import KafkaOptions
 from tlstream.sources.kafka.reader import TopicReader, positions_in
 from tlstream.sources.kafka.sample import sample_topic
-from tlstream.sources.kafka.survey import Survey, browser, deleted, fingerprint, require_same_topic, survey
+from tlstream.sources.kafka.survey import Survey, deleted, fingerprint, require_same_topic, survey
 
 __all__ = ["KafkaOptions", "Topic", "open_topic"]
 
