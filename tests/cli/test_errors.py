@@ -39,6 +39,8 @@ def folder(tmp_path, monkeypatch):
         ([*RUN, "--source", "good.csv", "--label", "ring", "--C", "-1"], "'C'"),
         ([*RUN, "--source", "good.csv", "--label", "ring", "--from-version", "3"], "no store"),
         ([*RUN, "--label", "ring"], "--source"),
+        ([*RUN, "--labels", "good.csv", "--label", "ring"], "--source"),
+        ([*RUN, "--source", "good.csv", "narrow.csv", "--label", "ring"], "repeat the flag"),
         ([*RUN, "--source", "good.csv", "--source", "empty.csv", "--label", "ring"], "empty.csv has no rows"),
         ([*RUN, "--target", "good.csv", "--label", "x", "--id", "ring"], "so it is no id"),
         ([*RUN, "typo.toml"], "Did you mean 'label'?"),

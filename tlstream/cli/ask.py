@@ -1,11 +1,15 @@
 """`tlstream ask`."""
 
+import logging
+import shlex
 from typing import Annotated
 
 import typer
 
 from tlstream.cli.terminal import OutOption, StoreArgument
 from tlstream.store.store import Store
+
+log = logging.getLogger("tlstream")
 
 
 def ask(
@@ -19,7 +23,16 @@ def ask(
 
     Example: tlstream ask runs/wine -n 20 -o todo.csv
     """
+    from tlstream.cli.overwriting import spare_labels
     from tlstream.query.ask import ask as choose
     from tlstream.tables.output import write_tables
 
-    write_tables([choose(Store(store), n)], out)
+    opened = Store(store)
+    if out:
+        spare_labels(out, opened)
+    rows = choose(opened, n)
+    write_tables([rows], out)
+    if out:
+        labels = ", ".join(map(repr, rows.column_names[1 : rows.column_names.index("chosen")]))
+        then = shlex.join(["tlstream", "run", "--labels", out, "--store", store])
+        log.info("wrote %d rows; fill in %s, then: %s", len(rows), labels, then)

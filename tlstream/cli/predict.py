@@ -21,6 +21,7 @@ def predict(
 
     Example: tlstream predict runs/wine new.csv -o predictions.csv
     """
+    from tlstream.cli.overwriting import spare_inputs
     from tlstream.query.batch import predict_files
     from tlstream.runtime.ids import id_prefixes
     from tlstream.store.models import load
@@ -29,5 +30,7 @@ def predict(
 
     options = parsed(ReadOptions, flags)
     files = [file for uri in uris for file in open_files(uri, options)]
+    if out:
+        spare_inputs(out, (file.name for file in files))
     opened = Store(store)
     write_tables(predict_files(load(opened, version), files, id_prefixes(opened, files, version)), out)

@@ -43,5 +43,7 @@ def run(
     log.info(
         "version %d is in %s after %.1f s: %s", about["version"], job.store, time.monotonic() - began, counts(about)
     )
+    if job.labels and not about["labels"]["received"]:
+        log.warning("no late label has been read; --labels takes rows with an id and a label filled in")
     for line in warnings(about, shlex.quote(job.store)):
         log.warning("%s", line)

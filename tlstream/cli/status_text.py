@@ -1,6 +1,7 @@
 """A store's status in words."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -77,7 +78,7 @@ def _model(model: About) -> Iterator[tuple[str, str]]:
         few = f"too few labelled rows ({rare['positives']}) to score it"
         yield "Rare class", f"{rare['class']}: {shares if rare['enough'] else few}"
     if model["experts"]:
-        yield "Experts", ", ".join(f"{name} {weight:.0%}" for name, weight in model["experts"].items())
+        yield "Experts", ", ".join(f"{name} {weight:.0%}" for name, weight in Counter(model["experts"]).most_common())
     for name, source in model["sources"].items():
         facts = [f"{source['rows']:,} rows", f"weight {_figure(source['weight'], 'accuracy')}"]
         if source["effective_rows"] is not None:
@@ -88,7 +89,8 @@ def _model(model: About) -> Iterator[tuple[str, str]]:
         yield "Sources", f"{name}: {', '.join(facts)}"
     if (drift := model["drift"])["events"]:
         state = "the target is moving: old labels are fading" if drift["detected"] else "none now"
-        yield "Drift", f"{state}; seen {drift['events']} times, last at target row {drift['last_at_row']:,}"
+        times = "once" if drift["events"] == 1 else f"{drift['events']} times"
+        yield "Drift", f"{state}; seen {times}, last at target row {drift['last_at_row']:,}"
 
 
 def _versions(about: About) -> Iterator[str]:

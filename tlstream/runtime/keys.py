@@ -1,8 +1,10 @@
 """The 64-bit keys by which labels find their rows."""
 
-import numba
 import numpy as np
 import pyarrow as pa
+from numba import uint8
+
+from tlstream.kernels.compiled import INDEX, compiled, reads
 
 
 def keys_of(ids: pa.Array) -> np.ndarray:
@@ -13,7 +15,7 @@ def keys_of(ids: pa.Array) -> np.ndarray:
     return _hash(np.frombuffer(data or b"", np.uint8), bounds)
 
 
-@numba.njit("u8[:](Array(u1, 1, 'C', True), Array(i8, 1, 'C', True))", cache=True)
+@compiled(reads(uint8), INDEX)
 def _hash(data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     keys = np.empty(len(bounds) - 1, np.uint64)
     for row in range(len(keys)):

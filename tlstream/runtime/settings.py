@@ -88,7 +88,7 @@ def read_job(path: Path | None, given: dict[str, Any] | None = None) -> Job:
         job = Job(**values)
     except ValidationError as error:
         raise InputError(_explain(error)) from None
-    if not job.source and not job.target:
+    if not (job.source or job.target or job.labels):
         raise InputError("there is nothing to learn from; give --source, --target or both")
     if bool(job.domain) != bool(job.target_domain):
         raise InputError("--domain names a column and --target-domain the target's value in it; give both")

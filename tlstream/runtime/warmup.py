@@ -12,6 +12,7 @@ import pyarrow as pa
 from tlstream.errors import InputError, UnreachableError
 from tlstream.runtime.checkpoint import Checkpoint
 from tlstream.runtime.feeds import open_feeds
+from tlstream.runtime.ledger import Ledger
 from tlstream.runtime.naming import Samples, check_target_alone, join_known_sources, name_sources
 from tlstream.runtime.reports import Feed, Rows
 from tlstream.runtime.settings import Job
@@ -36,7 +37,10 @@ class WarmUp:
 
 def warm_up(state: Checkpoint) -> WarmUp:
     job, ledger = state.job, state.ledger
+    if state.latest is None and not (job.source or job.target):
+        raise InputError(f"{job.store} holds no job for these labels yet; give --source, --target or both")
     feeds = open_feeds(job)
+    _rewind_changed_labels(ledger, feeds)
     ledger.enrol(feeds)
     for feed in feeds:
         if job.domain and feed.role != "labels" and (names := feed.columns) and not resolve(job.domain, names):
@@ -61,6 +65,23 @@ def warm_up(state: Checkpoint) -> WarmUp:
         _check_ids(state.schema, [table for feed, table in samples if feed.role == "target"])
         _announce(state.schema)
     return WarmUp(feeds, new)
+
+
+def _rewind_changed_labels(ledger: Ledger, feeds: list[Feed]) -> None:
+    """A repeated label counts once, so a file of labels that has changed can be read again.
+
+    The files after it are too, or its old labels would undo their corrections.
+    """
+    changed = False
+    for feed in feeds:
+        if feed.role == "labels" and not feed.live and (account := ledger.accounts.get(feed.key)):
+            try:
+                feed.input.mark(account.mark, account.progress)
+            except InputError:
+                log.info("%s has changed, and is read again from its start", account.name)
+                changed = True
+            if changed:
+                account.progress = {}
 
 
 def _sample(job: Job, feeds: list[Feed]) -> Samples:
