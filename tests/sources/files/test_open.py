@@ -127,6 +127,9 @@ def rerun(path, blocks, change):
         ("a,b\n1,2", "a,b\n1,2\r\n3,4\n", ["3"]),
         ("a,b\n1,2\n\n\n", "a,b\n1,2\n\n\n3,4\n", ["3"]),
         ("a,b\n", "b,a\n1,2\n", ["2"]),
+        ("a,b\n1,2\n3", "a,b\n1,2\n35,4\n", ["35"]),
+        ('a,b\n1,2\n3,"x', 'a,b\n1,2\n3,"xy"\n5,6', ["3", "5"]),
+        ('{"a": "1"}\n{"a": "2', '{"a": "1"}\n{"a": "25"}\n', ["25"]),
         ("a,b\n1,2", "a,b\n1,25\n3,4\n", None),
         ("a,b\n1,2\n3,4\n", "a,b\n1,7\n3,4\n", None),
         ("a,b\n1,2\n3,4\n", "a,b\n1,2\n", None),
@@ -142,6 +145,40 @@ def test_appended_rows_are_read_once_and_a_changed_file_is_named(tmp_path, block
             rerun(path, blocks, lambda: path.write_bytes(pack(after.encode())))
     else:
         assert rerun(path, blocks, lambda: path.write_bytes(pack(after.encode()))) == new
+
+
+@pytest.mark.parametrize(
+    ("half", "rest", "whole"), [("3,4", "5\n", "45"), ('3,"x\ny', 'z"\n', "x\nyz"), ("3,4", "", "4")]
+)
+def test_a_row_that_is_still_being_written_waits_for_the_next_run(tmp_path, blocks, caplog, half, rest, whole):
+    with (path := tmp_path / "log.csv").open("w") as writer:
+        print("a,b\n1,2", half, sep="\n", end="", file=writer, flush=True)
+        (file,) = open_files(str(path))
+        mark, sample = file.mark(None, {}), file.sample(10)
+        (first,) = blocks(file, mark=mark)
+        writer.write(rest)
+    assert sample["b"].to_pylist() == first.table["b"].to_pylist() == ["2"] and not first.rejects
+    assert "log.csv stops in the middle of a row, at line 3" in caplog.text
+    assert [block.table for block in blocks(file, mark=mark)] == [first.table]
+    progress = {file.name: [first.span]}
+    (second,) = blocks(file, progress, mark=file.mark(mark, progress))
+    assert second.table.to_pylist() == [{"a": "3", "b": whole}]
+
+
+def test_a_last_row_that_was_learned_cannot_pass_for_unfinished_later(tmp_path):
+    (path := tmp_path / "log.csv").write_text("a,b\n1,2")
+    (file,) = open_files(str(path))
+    mark, progress = file.mark(None, {}), {file.name: [(1, 3)]}
+    with path.open("a") as writer:
+        mark = file.mark(mark, progress)
+        writer.write("5\n")
+    with pytest.raises(InputError, match="has changed"):
+        file.mark(mark, progress)
+
+
+def test_a_single_pass_reports_a_last_row_that_is_cut_short(tmp_path):
+    (path := tmp_path / "log.csv").write_text("a,b\n1,2\n3")
+    assert [reject.position for block in open_files(str(path))[0].all_blocks() for reject in block.rejects] == [3]
 
 
 def test_a_parquet_file_may_be_touched_but_not_rewritten(tmp_path, blocks):
@@ -172,6 +209,15 @@ def test_a_partitioned_folder_gives_its_keys_as_columns(tmp_path, blocks):
         rows = [row for file in found for block in blocks(file) for row in block.table.to_pylist()]
         assert sorted(rows, key=lambda row: row["a"]) == table.to_pylist()
         assert len({file.label for file in found}) == 3 and found[0].columns == ["a", "site"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "names"), [("", ["licenses.csv", "license_plates.csv"]), ("*.log", ["events.log"])]
+)
+def test_data_is_not_passed_over_for_its_name(tmp_path, pattern, names):
+    for name in ("licenses.csv", "license_plates.csv", "events.log", "LICENSE", "LICENSE-MIT.txt", "README.md"):
+        (tmp_path / name).write_text("a,b\n1,2\n")
+    assert {os.path.basename(file.name) for file in open_files(str(tmp_path / pattern))} == set(names)
 
 
 def test_small_files_spread_over_the_lanes(tmp_path, blocks):

@@ -1,5 +1,6 @@
 """What files of every format share: the mark that shows a change, the partition columns, and the reader."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any
@@ -16,6 +17,9 @@ from tlstream.tables import dates, values
 from tlstream.tables.limits import MAX_COLUMNS
 
 Mark = dict[str, Any]
+"""A file's `stamp`, its `bytes`, their `hash`, its `positions`, and any position from which it is `unfinished`."""
+
+log = logging.getLogger("tlstream")
 
 _SAMPLED_BLOCKS = 8
 """Bounds a sample's memory, since wide rows make short blocks."""
@@ -48,10 +52,6 @@ class FileInput(ABC):
     def _positions(self, line_breaks: int) -> int: ...
 
     @abstractmethod
-    def _may_grow(self, last: bytes, following: bytes) -> bool:
-        """Whether bytes that follow what was read are new rows, given the last byte of that."""
-
-    @abstractmethod
     def _sample(self, rows: int) -> pa.Table: ...
 
     @abstractmethod
@@ -66,27 +66,43 @@ class FileInput(ABC):
 
     def mark(self, earlier: Any, progress: Progress) -> Mark:
         earlier = earlier if progress.get(self.name) else None
+        read_whole = earlier and "unfinished" not in earlier
         with self.location.reading():
-            stamp = self.location.stamp()
-            if earlier and earlier["stamp"] == stamp and stamp[0] > _REHASHED_BYTES:
+            if read_whole and earlier["stamp"] == self.location.stamp() and earlier["stamp"][0] > _REHASHED_BYTES:
                 return earlier
-            digest, size, breaks, last = xxhash.xxh3_128(), 0, 0, b""
-            for chunk in self._content():
-                cut = min(len(chunk), earlier["bytes"] - size) if earlier else len(chunk)
-                digest.update(memoryview(chunk)[:cut])
-                if earlier and cut < len(chunk):
-                    before = chunk[cut - 1 : cut] if cut else last
-                    if digest.hexdigest() != earlier["hash"] or not self._may_grow(before, chunk[cut : cut + 1]):
-                        raise self._changed()
-                    digest.update(memoryview(chunk)[cut:])
-                    earlier = None
-                size, breaks, last = size + len(chunk), breaks + self._line_breaks(chunk), chunk[-1:]
-            if earlier and digest.hexdigest() != earlier["hash"]:
-                raise self._changed()
-            return {"stamp": stamp, "bytes": size, "hash": digest.hexdigest(), "positions": self._positions(breaks)}
+            mark, last = self._hashed(earlier)
+            if (read_whole and earlier["bytes"] == mark["bytes"]) or not (line := self._unfinished(mark, last)):
+                return mark
+        log.warning("%s stops in the middle of a row, at line %d; a later run reads on from there", self.label, line)
+        return mark | {"unfinished": line}
+
+    def _hashed(self, earlier: Mark | None) -> tuple[Mark, bytes]:
+        """The mark of the whole file, and its last byte. It must have done no more than grow since `earlier`."""
+        stamp, digest, size, breaks, last = self.location.stamp(), xxhash.xxh3_128(), 0, 0, b""
+        for chunk in self._content():
+            cut = min(len(chunk), earlier["bytes"] - size) if earlier else len(chunk)
+            digest.update(memoryview(chunk)[:cut])
+            if earlier and cut < len(chunk):
+                before = chunk[cut - 1 : cut] if cut else last
+                if digest.hexdigest() != earlier["hash"] or not self._may_grow(earlier, before, chunk[cut : cut + 1]):
+                    raise self._changed()
+                digest.update(memoryview(chunk)[cut:])
+                earlier = None
+            size, breaks, last = size + len(chunk), breaks + self._line_breaks(chunk), chunk[-1:]
+        if earlier and digest.hexdigest() != earlier["hash"]:
+            raise self._changed()
+        return {"stamp": stamp, "bytes": size, "hash": digest.hexdigest(), "positions": self._positions(breaks)}, last
 
     def _line_breaks(self, chunk: bytes) -> int:
         return 0
+
+    def _may_grow(self, earlier: Mark, last: bytes, following: bytes) -> bool:
+        """Whether the bytes that follow the `last` one of `earlier` leave the rows that were read as they were."""
+        return False
+
+    def _unfinished(self, mark: Mark, last: bytes) -> int | None:
+        """The position of a row that is only partly written, in a file that ends with the byte `last`."""
+        return None
 
     def _changed(self) -> InputError:
         return InputError(
@@ -105,8 +121,10 @@ class FileInput(ABC):
         return FileReader(self._checked_blocks(share, mark), max(0, unread) // lanes)
 
     def all_blocks(self) -> Iterator[Block]:
-        """The whole file, in order."""
-        return self._checked_blocks(Share(self.block_rows, 0, 1, self.turn, []), self.mark(None, {}))
+        """The whole file, in order. Nobody comes back for the rest, so that includes an unfinished last row."""
+        with self.location.reading():
+            mark, _ = self._hashed(None)
+        return self._checked_blocks(Share(self.block_rows, 0, 1, self.turn, []), mark)
 
     def _checked_blocks(self, share: Share, mark: Mark) -> Generator[Block, None, None]:
         """A block is handed on only once the file is known to have stayed as it was while the block was read."""
@@ -121,7 +139,7 @@ class FileInput(ABC):
                     # A file that keeps growing would otherwise be hashed again for every block.
                     patience = mark["bytes"] >> 24 if block is not None and now[0] > stamp[0] else 0
                     if now != stamp and unchecked > patience:
-                        stamp, unchecked = self.mark(mark, {self.name: [(0, 1)]})["stamp"], 0
+                        stamp, unchecked = self._hashed(mark)[0]["stamp"], 0
                 if block is None:
                     return
                 block.table = self._completed(block.table)

@@ -52,9 +52,6 @@ class ColumnarFile(FileInput):
         with self.location.seekable() as file:
             yield from iter(lambda: file.read(2**21), b"")
 
-    def _may_grow(self, last: bytes, following: bytes) -> bool:
-        return False
-
     def _sample(self, rows: int) -> pa.Table:
         draw, kept = Draw(rows), []
         for first, batch in self._sampled_batches():

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import deque
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +11,16 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from tlstream.sources.files.dialect import cells_of, find_dialect, fitted
-from tlstream.sources.files.lines import BOM, Records, as_bytes
+from tlstream.sources.files.footer import adds_up, worded_footer
+from tlstream.sources.files.lines import BOM, FOOTER, Records, as_bytes, joined
 from tlstream.sources.files.location import Location
 from tlstream.sources.files.options import ReadOptions
-from tlstream.sources.files.text import Decoded, TextFile
+from tlstream.sources.files.text import Decoded, Scan, TextFile
 from tlstream.tables import values
 from tlstream.tables.output import unguarded
+
+_COMPARED_ROWS = 50
+"""A footer is told by how it differs from this many last rows."""
 
 _USUAL_GAPS = ("NA", "N/A", "n/a", "NULL", "null", "None", "?")
 _SPACERS = "'’ \xa0\u202f"
@@ -31,6 +36,41 @@ class DelimitedFile(TextFile):
         self.names = unguarded(pa.array(dialect.names, pa.string())).to_pylist()
         self.delimiter, self.first_line = ord(dialect.delimiter), dialect.first_line
         super().__init__(location, options, turn, self.names, len(self.names))
+
+    def _footed(self, scan: Scan, limit: int | None) -> Scan:
+        held: deque[tuple[Records, int]] = deque()
+        count = 0
+        for records, end in scan:
+            held.append((records, end))
+            count += len(records.lines)
+            while count - len(held[0][0].lines) >= _COMPARED_ROWS:
+                count -= len(held[0][0].lines)
+                yield held.popleft()
+        if count and (rows := self._footer_rows(joined([part.last(_COMPARED_ROWS) for part, _ in held]), limit)):
+            records = joined([part for part, _ in held])
+            records.cells[-rows:] = FOOTER
+            yield records, held[-1][1]
+        else:
+            yield from held
+
+    def _footer_rows(self, records: Records, limit: int | None) -> int:
+        """How many of the file's last `records` are its footer."""
+        # Lines are numbered afresh, since a sample's windows each count from 1.
+        last = records.last(_COMPARED_ROWS)
+        last = last._replace(lines=np.arange(len(last.lines)))
+        rows = [[cell.strip() for cell in cells_of(text, self.dialect.delimiter)] for text in last.text.to_pylist()]
+        worded = worded_footer(rows)
+        rest = last.part(0, len(rows) - worded)
+        return worded + adds_up(self._numbers(rest), lambda: (self._numbers(part) for part, _ in self._records(limit)))
+
+    def _numbers(self, records: Records) -> np.ndarray:
+        """The numeric columns, with a row for each record. It holds zeros if the record cannot be read."""
+        block = self._block(records, (0, 0))
+        numbers = np.zeros((len(records.lines), len(self.dialect.figures)))
+        rows = np.isin(records.lines, block.positions)
+        for column, place in zip(numbers.T, self.dialect.figures, strict=True):
+            column[rows] = values.numbers(block.table.column(place))
+        return numbers
 
     def _decode(self, records: Records) -> Decoded:
         text, rejects = self._evened(records)
@@ -84,7 +124,7 @@ class DelimitedFile(TextFile):
         width, delimiter = len(self.names), self.dialect.delimiter
         odd = records.cells != width
         if delimiter == " ":  # An empty cell is no cell here, so a right count may be chance.
-            odd |= values.mask(pc.match_substring_regex(records.text, r"^ |  | [\r\n]"))
+            odd |= values.mask(pc.match_substring_regex(records.text, r"^ |  | ([\r\n]|$)"))
         if not odd.any():
             return records.text, []
         mended: list[bytes | None] = []

@@ -13,7 +13,7 @@ CHUNK_BYTES = 2**21
 BOM = b"\xef\xbb\xbf"
 NO_DELIMITER = 256
 
-BLANK, BAD_QUOTE, TOO_LONG = 0, -1, -2
+BLANK, BAD_QUOTE, TOO_LONG, FOOTER = 0, -1, -2, -3
 """In place of a record's count of cells."""
 
 _QUOTE, _LF, _CR, _SPACE, _TAB = b'"\n\r \t'
@@ -21,7 +21,7 @@ _UNFINISHED, _UNCLOSED = -1, -2
 
 
 class Records(NamedTuple):
-    """Some records of a text: each with its line ending, the number of its first line, and its count of cells."""
+    """Some records of a text: each with any line ending, the number of its first line, and its count of cells."""
 
     text: pa.Array
     lines: np.ndarray
@@ -32,6 +32,12 @@ class Records(NamedTuple):
 
     def part(self, start: int, stop: int) -> "Records":
         return Records(self.text[start:stop], self.lines[start:stop], self.cells[start:stop])
+
+    def before(self, line: int) -> "Records":
+        return self.part(0, int(np.searchsorted(self.lines, line)))
+
+    def last(self, count: int) -> "Records":
+        return self.part(max(0, len(self.lines) - count), len(self.lines))
 
 
 def joined(parts: list[Records]) -> Records:
@@ -102,17 +108,21 @@ def _scan(data: np.ndarray, delimiter: int, final: bool, out: np.ndarray) -> int
 
 
 def split(chunks: Iterator[bytes], delimiter: int = NO_DELIMITER) -> Iterator[tuple[Records, int]]:
-    """Yield the records that are not blank, and the number of the line after them. With a delimiter, quotes count."""
+    """Yield the records that are not blank, and the number of the line after them. With a delimiter, quotes count.
+
+    Records that more text could have changed come last, and on their own.
+    """
     line, rest, overlong = 1, b"", False
     out = np.empty((2**16, 3), np.int32)
     for chunk in _ended(chunks):
         data, final = rest + chunk, not chunk
+        size = len(data)
         if final and data[-1:] not in b"\r\n":
             data += b"\n"
         start = 0
         while count := _scan(view := np.frombuffer(data, np.uint8)[start:], delimiter, final, out):
             ends, breaks, cells = out[:count].T.copy()
-            buffers = [None, pa.py_buffer(np.append(np.int32(0), ends)), pa.py_buffer(view)]
+            buffers = [None, pa.py_buffer(np.append(np.int32(0), ends.clip(max=size - start))), pa.py_buffer(view)]
             lines = line + np.append(0, breaks.cumsum())
             if overlong:
                 cells[0], overlong = TOO_LONG, False

@@ -16,9 +16,8 @@ from pyarrow import fs
 from tlstream.errors import InputError
 
 _WILDCARD = re.compile(r"[*?\[]")
-_BESIDE_DATA = re.compile(
-    r"(?i)^(readme|licen[cs]e|~\$)|\.(md|rst|names|crc|log|toml|ya?ml|py|ipynb|pdf|png|jpe?g|tmp)$"
-)
+_ABOUT_DATA = re.compile(r"(?i)~\$|(readme|licen[cs]e)(?!.*\.([ct]sv|jsonl|ndjson|parquet|arrow|feather|libsvm)\b)")
+_OTHER_FILES = re.compile(r"(?i)\.(md|rst|names|crc|log|toml|ya?ml|py|ipynb|pdf|png|jpe?g|tmp)$")
 
 
 @dataclass(frozen=True)
@@ -98,7 +97,7 @@ def locate(uri: str) -> list[Location]:
     found = []
     for path in sorted(set(paths)):
         *folders, name = parts = path.removeprefix(root).strip("/").split("/")
-        if not any(part.startswith((".", "_")) and "=" not in part for part in parts) and not _BESIDE_DATA.search(name):
+        if not any(part.startswith((".", "_")) and "=" not in part for part in parts) and _may_be_data(name, uri):
             pairs = [map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder]
             partitions = tuple((key, None if value == "__HIVE_DEFAULT_PARTITION__" else value) for key, value in pairs)
             named = [root.rpartition("/")[2]] if folders or not _WILDCARD.search(uri) else []
@@ -106,6 +105,12 @@ def locate(uri: str) -> list[Location]:
     if not found:
         raise InputError(f"there is no data file at {uri}")
     return found
+
+
+def _may_be_data(name: str, uri: str) -> bool:
+    """A glob that spells an ending out, as *.log does, means those files."""
+    other = _OTHER_FILES.search(name)
+    return not _ABOUT_DATA.match(name) and (not other or uri.endswith(other[0]))
 
 
 def _fixed_part(pattern: str) -> str:

@@ -4,6 +4,8 @@ import re
 from dataclasses import replace
 from itertools import islice
 
+import pyarrow as pa
+
 from tlstream.errors import InputError
 from tlstream.sources.files.base import FileInput
 from tlstream.sources.files.location import Location, locate
@@ -115,14 +117,7 @@ def _open_text(location: Location, options: ReadOptions, turn: int) -> FileInput
     words = sum(len(line.split()) > 1 for line in top)
     if location.suffix in (".libsvm", ".svm", ".svmlight") or (pairs * 2 > words > 0 and location.suffix != ".csv"):
         return libsvm.LibsvmFile(location, options, turn, max(top, key=len, default=b""))
-    _check_encoding(head, location)
+    # One damaged line is a bad row. More, or the first, show a file in another encoding.
+    if len(wrong := text.not_utf8(pa.array(head.splitlines()[:2000], pa.binary()))) > 1 or wrong == [0]:
+        raise InputError(f"{location.label}, line {wrong[0] + 1}, is not UTF-8 text; give --encoding, such as cp1252")
     return delimited.DelimitedFile(location, options, turn, head if whole else head[: 2**24], whole)
-
-
-def _check_encoding(head: bytes, location: Location) -> None:
-    """One damaged line is a bad row. More, or the first, show a file in another encoding."""
-    if not head.isascii():
-        records = head.splitlines()[:2000]
-        wrong = [number for number, line in enumerate(records, 1) if line.decode(errors="ignore").encode() != line]
-        if len(wrong) > 1 or wrong == [1]:
-            raise InputError(f"{location.label}, line {wrong[0]}, is not UTF-8 text; give --encoding, such as cp1252")

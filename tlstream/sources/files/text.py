@@ -3,7 +3,9 @@
 A position is the number of a record's first line, from 1.
 """
 
+import sys
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -17,6 +19,7 @@ from tlstream.sources.files.base import FileInput, Mark
 from tlstream.sources.files.dealing import Draw, Share
 from tlstream.sources.files.lines import Records
 from tlstream.sources.files.location import Location
+from tlstream.sources.files.writers import is_being_written
 from tlstream.tables.limits import MAX_RECORD_BYTES
 
 _BLOCK_BYTES = 2**24
@@ -24,7 +27,14 @@ _SCANNED_BYTES = 2**28
 """A larger file is sampled through windows, if it can be read from the middle."""
 
 _WINDOWS, _WINDOW_BYTES = 512, 2**16
-_FAULTS = {lines.BAD_QUOTE: "a quote is never closed", lines.TOO_LONG: f"longer than {MAX_RECORD_BYTES >> 20} MiB"}
+_FAULTS = {
+    lines.BAD_QUOTE: "a quote is never closed",
+    lines.TOO_LONG: f"longer than {MAX_RECORD_BYTES >> 20} MiB",
+    lines.FOOTER: "totals or a note below the table",
+}
+
+Scan = Iterator[tuple[Records, int]]
+"""Some records at a time, each time with the number of the line after them."""
 
 
 class Decoded(NamedTuple):
@@ -38,7 +48,7 @@ def chunks(location: Location, encoding: str, limit: int | None = None) -> Itera
     """The file as UTF-8, up to `limit` bytes of that."""
     with location.stream() as raw:
         stream = raw if encoding in ("utf-8", "utf-8-sig") else pa.transcoding_input_stream(raw, encoding, "utf-8")
-        left = 2**62 if limit is None else limit
+        left = sys.maxsize if limit is None else limit
         while chunk := stream.read(min(left, lines.CHUNK_BYTES)):
             left -= len(chunk)
             yield chunk
@@ -71,14 +81,31 @@ class TextFile(FileInput):
     def _positions(self, line_breaks: int) -> int:
         return line_breaks
 
-    def _may_grow(self, last: bytes, following: bytes) -> bool:
-        return last in b"\r\n" or following in b"\r\n"
+    def _may_grow(self, earlier: Mark, last: bytes, following: bytes) -> bool:
+        return "unfinished" in earlier or last in b"\r\n" or following in b"\r\n"
 
-    def _records(self, limit: int | None = None) -> Iterator[tuple[Records, int]]:
+    def _unfinished(self, mark: Mark, last: bytes) -> int | None:
+        if last in b"\r\n":
+            return None
+        ((records, _),) = deque(self._records(mark["bytes"]), 1)
+        if len(records.lines) and (self._under_way(records) or self.location.stamp() != mark["stamp"]):
+            return int(records.lines[0])
+        return int(records.lines[-1]) if self._block(records.last(1), (0, 0)).rejects else None
+
+    def _under_way(self, records: Records) -> bool:
+        """Whether a writer is in the middle of these records. Many finished files lack the last line ending too."""
+        cut = len(records.lines) > 0 and not records.text[-1].as_py().endswith((b"\r", b"\n"))
+        return cut and self.location.is_local and is_being_written(self.location.uri)
+
+    def _footed(self, scan: Scan, limit: int | None) -> Scan:
+        """The scan of the file's first `limit` bytes, with the records below its table noted as `FOOTER`."""
+        return scan
+
+    def _records(self, limit: int | None = None) -> Scan:
         for records, end in lines.split(chunks(self.location, self.options.encoding, limit), self.delimiter):
             yield records.part(int(np.searchsorted(records.lines, self.first_line)), len(records.lines)), end
 
-    def _windows(self) -> Iterator[tuple[Records, int]]:
+    def _windows(self) -> Scan:
         """Records from evenly spaced places. One that is cut, or begins inside quotes, is at worst a bad row."""
         with self.location.seekable() as file:
             for start in np.linspace(0, file.size() - _WINDOW_BYTES, _WINDOWS).astype(int).tolist():
@@ -93,7 +120,8 @@ class TextFile(FileInput):
         plain = not self.location.compression and self.options.encoding == "utf-8"
         draw, first = Draw(rows), 0
         kept = [Records(pa.array([], pa.binary()), np.empty(0, int), np.empty(0, np.int32))]
-        for records, _ in self._windows() if plain and self.location.stamp()[0] > _SCANNED_BYTES else self._records():
+        scan = self._windows() if plain and self.location.stamp()[0] > _SCANNED_BYTES else self._records()
+        for records, _ in self._footed((part for part in scan if not self._under_way(part[0])), None):
             kept.append(records.take(draw.offer(first, len(records.lines))))
             first += len(records.lines)
             if draw.crowded:
@@ -111,7 +139,9 @@ class TextFile(FileInput):
         """A block's span reaches up to the next block's first record, so the spans of all lanes tile the file."""
         first, start, stop, current = 0, 1, 1, 0
         held: list[Records] = []
-        for records, end in self._records(mark["bytes"]):
+        cut = mark.get("unfinished", sys.maxsize)
+        whole = ((records.before(cut), min(end, cut)) for records, end in self._records(mark["bytes"]))
+        for records, end in self._footed(whole, mark["bytes"]):
             for block, low, high in share.cuts(first, len(records.lines)):
                 if block != current or sum(part.text.nbytes for part in held) > _BLOCK_BYTES:
                     stop = int(records.lines[low])
