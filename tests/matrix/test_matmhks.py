@@ -117,3 +117,12 @@ def test_transposed_matrices_are_refused():
 @parametrize_with_checks([MatMHKS(), CBCMatMHKS()])
 def test_scikit_learns_contract(estimator, check):
     check(estimator)
+
+
+def test_a_refused_fit_leaves_the_model_as_it_was():
+    X, y = matrices(40, (3, 4))
+    model = MatMHKS().fit(X, y)
+    before = model.decision_function(X)
+    with pytest.raises(InputError, match="one class"):
+        model.fit(X[:, :2], 0 * y)
+    assert_array_equal(model.decision_function(X), before)

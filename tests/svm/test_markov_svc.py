@@ -186,3 +186,15 @@ def test_bad_input_is_refused_in_one_line(settings, change, message):
     with pytest.raises(InputError, match=message) as refusal:
         MarkovSVC(**settings).fit(*change(*data(600)))
     assert "\n" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit", "prime"])
+@pytest.mark.parametrize("spoil", [np.nan, 1e14], ids=["nan", "overflow"])
+def test_refused_rows_leave_the_model_as_it_was(method, spoil):
+    X, y = data(900)
+    model, undisturbed = (MarkovSVC(kernel="poly", gamma=1.0).fit(X[:600], y[:600]) for _ in range(2))
+    with pytest.raises(InputError):
+        getattr(model, method)(X[:50] * spoil, y[:50] + 1)
+    for each in (model, undisturbed):
+        each.partial_fit(X[600:], y[600:])
+    np.testing.assert_array_equal(model.decision_function(X), undisturbed.decision_function(X))

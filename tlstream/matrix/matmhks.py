@@ -16,7 +16,7 @@ from tlstream.errors import InputError
 from tlstream.matrix.ho_kashyap import contrasts, fit_pair
 from tlstream.matrix.votes import check_classes, class_pairs, tally, winners
 from tlstream.state import stored
-from tlstream.svm.inputs import features, labelled, one_line_errors
+from tlstream.svm.inputs import features, labelled, one_line_errors, undone_on_error
 
 WIDEST = 128  # a round's cost grows with the square of a side, so a longer flat row with no shape is folded
 CHUNK = 1024  # rows predicted at once
@@ -53,6 +53,10 @@ class MatMHKS(ClassifierMixin, BaseEstimator):
         self.tol = tol
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        with undone_on_error(self):
+            return self._fit(X, y, sample_weight)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         with one_line_errors():
             self._validate_params()
             X, shape = _flat(X, self.shape)

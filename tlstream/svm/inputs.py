@@ -35,6 +35,18 @@ def one_line_errors() -> Iterator[None]:
         raise InputError(" ".join(dict.fromkeys((lines[0], lines[-1])))) from None
 
 
+@contextmanager
+def undone_on_error(*objects: Any) -> Iterator[None]:
+    """Put the objects' attributes back if the block fails. It must replace their values, and not change them."""
+    saved = [vars(each).copy() for each in objects]
+    try:
+        yield
+    except BaseException:
+        for each, attributes in zip(objects, saved, strict=True):
+            each.__dict__ = attributes
+        raise
+
+
 def features(estimator: Any, X: Any) -> Any:
     # scikit-learn's checks take longer than predicting a row, and could find nothing wrong with such an array.
     plain = type(X) is np.ndarray and X.dtype in _FLOATS and X.size and not hasattr(estimator, "feature_names_in_")

@@ -51,6 +51,11 @@ class Learner:
     def slopes(self) -> np.ndarray:
         return fit_slopes(self.machines, Examples.stack([self.archive.contents(), self.shunned.contents()]))
 
+    @property
+    def parts(self) -> tuple[object, ...]:
+        """The objects whose attributes learning replaces."""
+        return self, self.machines, self.archive, self.shunned
+
     def renumber(self, numbers: np.ndarray, classes: int) -> None:
         vars(self).pop("slopes", None)
         before, self.surprises = self.surprises, np.zeros(classes)

@@ -19,7 +19,7 @@ from tlstream.kernels.rows import Rows, middle
 from tlstream.state import stored
 from tlstream.svm.examples import Batch, Examples
 from tlstream.svm.fitted import FittedSVC
-from tlstream.svm.inputs import all_classes, check_centred, labelled, one_line_errors, settle_gamma
+from tlstream.svm.inputs import all_classes, check_centred, labelled, one_line_errors, settle_gamma, undone_on_error
 from tlstream.svm.learner import Learner
 from tlstream.svm.machines import Machines
 from tlstream.svm.misvm import PaperLearner
@@ -89,21 +89,23 @@ class MarkovSVC(FittedSVC):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Forget everything, and learn from these rows."""
-        self.__dict__.pop("learner_", None)
-        X, y, weights, classes = self._check(X, y, sample_weight, None)
-        if len(classes if weights is None else np.unique(y[weights > 0])) < 2:
-            raise InputError("the rows with a weight above zero hold only one class; give at least two")
-        self._begin(X)
-        batch = self._batch(X, y, weights, classes, primed=False)
-        self.learner_.fit(batch, effective_n_jobs(self.n_jobs))
-        return self._calibrated()
+        with undone_on_error(self):
+            self.__dict__.pop("learner_", None)
+            X, y, weights, classes = self._check(X, y, sample_weight, None)
+            if len(classes if weights is None else np.unique(y[weights > 0])) < 2:
+                raise InputError("the rows with a weight above zero hold only one class; give at least two")
+            self._begin(X)
+            batch = self._batch(X, y, weights, classes, primed=False)
+            self.learner_.fit(batch, effective_n_jobs(self.n_jobs))
+            return self._calibrated()
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows. A class may appear at any time; `classes` only reserves columns for it."""
-        X, y, weights, classes = self._check(X, y, sample_weight, classes, stream=True)
-        if not hasattr(self, "learner_") or self.warm_up_:
-            X, y, weights = self._warm_up(X, y, weights)
-        return self._learn(self._batch(X, y, weights, classes, primed=False))
+        with undone_on_error(*self._parts()):
+            X, y, weights, classes = self._check(X, y, sample_weight, classes, stream=True)
+            if not hasattr(self, "learner_") or self.warm_up_:
+                X, y, weights = self._warm_up(X, y, weights)
+            return self._learn(self._batch(X, y, weights, classes, primed=False))
 
     def prime(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from a sample of rows that will come again by `partial_fit`, and will then not count twice.
@@ -111,11 +113,12 @@ class MarkovSVC(FittedSVC):
         A sample from across a sorted stream gives the model every class from the start. Models that were primed
         alike also share their gamma, so they can be merged.
         """
-        X, y, weights, classes = self._check(X, y, sample_weight, None, stream=True)
-        if not hasattr(self, "learner_"):
-            self._begin(X)
-        self.warm_up_: tuple[Any, ...] = ()
-        return self._learn(self._batch(X, y, weights, classes, primed=True))
+        with undone_on_error(*self._parts()):
+            X, y, weights, classes = self._check(X, y, sample_weight, None, stream=True)
+            if not hasattr(self, "learner_"):
+                self._begin(X)
+            self.warm_up_: tuple[Any, ...] = ()
+            return self._learn(self._batch(X, y, weights, classes, primed=True))
 
     @classmethod
     def merge(cls, models: Sequence["MarkovSVC"]) -> "MarkovSVC":
@@ -150,8 +153,11 @@ class MarkovSVC(FittedSVC):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "learner_")
 
+    def _parts(self) -> tuple[object, ...]:
+        return (self, *self.learner_.parts) if hasattr(self, "learner_") else (self,)
+
     def _check(self, X: Any, y: Any, weights: Any, classes: Any, stream: bool = False) -> tuple[Any, Any, Any, Any]:
-        """Everything that can refuse the rows, before any of them is learned."""
+        """The rows, their labels and weights, and all classes so far."""
         fitted = hasattr(self, "learner_")
         if not fitted:
             with one_line_errors():
