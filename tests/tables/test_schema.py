@@ -41,6 +41,35 @@ def test_order_case_and_extra_columns_change_nothing():
     np.testing.assert_array_equal(schema.transform(other), schema.transform(first))
 
 
+@pytest.mark.parametrize("words", [["Web", "Shop", "New York"], ["M", "F", "X"]])
+def test_a_category_in_another_letter_case_is_the_same_category(words):
+    clean, shouted = (table(kind=spelled * 20) for spelled in (words, [word.swapcase() for word in words]))
+    for schema in (schema_of(clean), schema_of(clean, shouted)):
+        assert schema.feature_names == schema_of(clean).feature_names
+        np.testing.assert_array_equal(schema.transform(shouted), schema.transform(clean))
+
+
+def test_short_codes_that_one_input_tells_apart_by_case_stay_apart():
+    genes = table(gene=["AA", "Aa", "aa"] * 20)
+    assert len(np.unique(schema_of(genes).transform(genes)[:, 1:], axis=0)) == 3
+
+
+@pytest.mark.parametrize("unit", [" kg", "cm", " °C", " km/h"])
+def test_numbers_typed_with_their_unit_are_numbers(unit):
+    amounts = np.arange(N) % 25 * 1.5 - 3
+    clean, typed = table(size=amounts), table(size=[f"{amount}{unit}" for amount in amounts])
+    schema = schema_of(typed)
+    for rows in (typed, clean):
+        np.testing.assert_array_equal(schema.transform(rows), schema_of(clean).transform(clean))
+    with pytest.raises(InputError, match="'size' is not a finite number"):
+        schema.transform([{"x": 0, "size": "3 lb"}])
+
+
+def test_numbers_in_several_units_are_left_out_for_that_reason():
+    schema = schema_of(table(size=[f"{n}.5 {'kg' if n % 2 else 'lb'}" for n in range(N)]))
+    assert "'kg', 'lb'" in schema.left_out["size"]
+
+
 def test_a_missing_feature_column_is_named_with_the_nearest_other():
     schema = schema_of(table(quality=np.arange(N) % 5))
     with pytest.raises(InputError, match=r"no column 'quality'. Did you mean 'qualty'"):

@@ -3,6 +3,7 @@
 `fill` writes into zeros and returns two masks over the rows: where the value is missing, and where it is bad.
 """
 
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
@@ -22,9 +23,17 @@ class Numbers:
     """All the numeric columns, as one block. A gap takes the sample's mean, and is flagged where gaps are usual."""
 
     fault = "is not a finite number"
+    units: Mapping[str, str] = {}
+    """For the columns whose numbers are typed with a unit, that unit."""
 
-    def __init__(self, names: list[str], means: np.ndarray, binary: np.ndarray, flagged: np.ndarray) -> None:
-        self.names, self.means, self.binary, self.flagged = names, means, binary, flagged
+    def __init__(
+        self, names: list[str], means: np.ndarray, binary: np.ndarray, flagged: np.ndarray, units: dict[str, str]
+    ) -> None:
+        self.names, self.means, self.binary, self.flagged, self.units = names, means, binary, flagged, units
+
+    def parse(self, place: int, column: values.Column) -> np.ndarray:
+        unit = self.units.get(self.names[place])
+        return values.numbers(values.without_unit(column, unit) if unit else column, self.binary[place])
 
     def describe(self, X: np.ndarray) -> dict[str, pa.Array]:
         count = len(self.names)
@@ -56,6 +65,12 @@ class Category:
     def _places(self) -> dict[str, int]:
         return {word: place for place, word in enumerate(self.slots)}
 
+    @cached_property
+    def _caseless(self) -> dict[str, int]:
+        """Empty where letter case tells known values apart."""
+        places = {word.casefold(): place for place, word in enumerate(self.known)}
+        return places if len(places) == len(self.known) else {}
+
     @property
     def features(self) -> list[str]:
         return [*(f"{self.name}={slot}" for slot in self.slots), f"{self.name} is missing"]
@@ -68,8 +83,8 @@ class Category:
         if word.lower() in values.MISSING:
             return len(self.slots)
         word = values.canonical(word)
-        if word in self._places:
-            return self._places[word]
+        if (place := self._places.get(word, self._caseless.get(word.casefold()))) is not None:
+            return place
         return len(self.known) + xxhash.xxh3_64_intdigest(word.encode()) % HASHED_CATEGORIES
 
     def fill(self, column: values.Column, out: np.ndarray) -> Masks:

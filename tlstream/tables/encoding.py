@@ -107,7 +107,7 @@ class Features:
         if unparsed:
             columns = table.columns
             for place in unparsed:
-                columns[place] = pa.array(values.numbers(columns[place], numbers.binary[place]))
+                columns[place] = pa.array(numbers.parse(place, columns[place]))
             table = pa.Table.from_arrays(columns, numbers.names)
         (batch,) = table.combine_chunks().to_batches()
         block = batch.to_tensor(null_to_nan=True, row_major=True).to_numpy()

@@ -12,6 +12,7 @@ from tlstream.errors import InputError
 from tlstream.tables import dates, values
 from tlstream.tables.columns import Category, Date, Encoder, Vector, number_lists
 from tlstream.tables.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_MAGNITUDE
+from tlstream.tables.names import listed
 
 ENOUGH_ROWS = 10
 """In fewer rows, being constant or all different says nothing about a column."""
@@ -22,6 +23,10 @@ ID_LIKE = "it looks like an id"
 _ID_NAME = re.compile(
     r"(?i:(^|[^a-z])(id|uid|uuid|key|index|idx|row|rowid|no|nr|serial|unnamed)($|[^a-z]))|[a-z]I[Dd]$|^$"
 )
+_WITH_UNIT = r"^[-+]?[\d.,]*\d\pZ?(?P<unit>[\pL°][\pL°/²³]*)?$"
+_FEW_VALUES = 20
+"""So few different values may well be categories, even if they are written with digits."""
+
 _KEY_NAME = re.compile(r"(?i:(^|[^a-z])id)$|[a-z]I[Dd]$")
 _DATE_NAME = re.compile(r"(?i:(^|[^a-z])(date|datetime|day|timestamp))($|[^a-z])|[a-z]Date|(^|_)at$")
 _TIME_NAME = re.compile(r"(?i:(^|[^a-z])(time|epoch|ts|at|created|updated))($|[^a-z])|[a-z](At|Time)")
@@ -33,6 +38,7 @@ class Number(NamedTuple):
     mean: float
     binary: bool
     flagged: bool
+    unit: str = ""
 
 
 Verdict = Number | Encoder | str
@@ -66,7 +72,30 @@ def judge(name: str, parts: list[pa.Array], categorical: bool, chosen: bool) -> 
     readable = (np.isfinite(dates.weekday_and_hour(probe, order)[:, 0]) for order in ("dmy", "mdy"))
     if (np.logical_or(*readable) & np.isinf(values.numbers(probe))).mean() > 0.9:
         return _date(name, parts, chosen)
-    return _category(name, strings, chosen)
+    units = _units(written) if not categorical and len(probe.unique()) > _FEW_VALUES else []
+    if len(units) == 1 and (verdict := _measured(name, parts, units[0], chosen)):
+        return verdict
+    verdict = _category(name, parts, chosen)
+    if verdict == ID_LIKE and 1 <= len(units) <= 3:
+        return f"its numbers are written with units ({listed(units)}); write them bare, in one unit"
+    return verdict
+
+
+def _units(written: pa.Array) -> list[str]:
+    """The units in a column of values such as "1.5 kg". Empty for any other column."""
+    found = pc.extract_regex(written, _WITH_UNIT).drop_null()
+    if len(found) < 0.99 * len(written):
+        return []
+    return sorted({unit.lower() for unit in found.field("unit").unique().to_pylist() if unit})
+
+
+def _measured(name: str, parts: list[pa.Array], unit: str, chosen: bool) -> Number | None:
+    bare = [values.without_unit(part, unit) for part in parts]
+    # Commas are settled when a file is read, and only in columns of bare numbers.
+    if any(pc.any(pc.match_substring(part, ",")).as_py() for part in bare):
+        return None
+    verdict = _numeric(name, bare, chosen)
+    return verdict._replace(unit=unit) if isinstance(verdict, Number) else None
 
 
 def _numeric(name: str, parts: list[pa.Array], chosen: bool) -> Verdict | None:
@@ -109,7 +138,7 @@ def _is_words(texts: list[tuple[pa.Array, np.ndarray]], seen: np.ndarray, everyw
     if len(strays):
         share = len(strays) / (len(strays) + len(seen))
         repeats = pc.max(strays.value_counts().field("counts")).as_py()
-        typos = share < 0.01 or (share <= 0.2 and repeats <= 2) or (share < 0.5 and len(np.unique(seen)) > 20)
+        typos = share < 0.01 or (share <= 0.2 and repeats <= 2) or (share < 0.5 and len(np.unique(seen)) > _FEW_VALUES)
         if not typos:
             return True
     if not everywhere:
@@ -135,20 +164,38 @@ def _counts_rows(name: str, pieces: list[np.ndarray]) -> bool:
     return bool(in_order or len(seen) ** 2 > 18 * (np.ptp(seen) + 1) or np.ptp(seen) + 1 == len(seen))
 
 
-def _category(name: str, strings: pa.Array, chosen: bool) -> Verdict:
-    counts: Counter[str] = Counter()
-    tally = strings.drop_null().value_counts()
-    for word, count in zip(tally.field("values").to_pylist(), tally.field("counts").to_pylist(), strict=True):
-        counts[values.canonical(word)] += count
-    rows = counts.total()
-    if not chosen and len(strings) >= ENOUGH_ROWS:
-        if len(counts) == 1 and not strings.null_count:
+def _category(name: str, parts: list[pa.Array], chosen: bool) -> Verdict:
+    counts = _in_one_case([_word_counts(part) for part in parts])
+    rows, sampled = counts.total(), sum(map(len, parts))
+    if not chosen and sampled >= ENOUGH_ROWS:
+        if len(counts) == 1 and rows == sampled:
             return CONSTANT
         prose = sum(word.count(" ") for word in counts) >= 3 * len(counts)
         if len(counts) > max(ENOUGH_ROWS - 1, 0.6 * rows) or (prose and len(counts) > MAX_CATEGORIES):
             return "it is free text" if prose else ID_LIKE
     usual = sorted(counts, key=lambda word: (-counts[word], word))[:MAX_CATEGORIES]
     return Category(name, sorted(usual))
+
+
+def _word_counts(part: pa.Array) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    tally = values.present(values.text(part)).drop_null().value_counts()
+    for word, count in zip(tally.field("values").to_pylist(), tally.field("counts").to_pylist(), strict=True):
+        counts[values.canonical(word)] += count
+    return counts
+
+
+def _in_one_case(samples: list[Counter[str]]) -> Counter[str]:
+    """Join the words that differ only in case, unless one input tells short codes such as Aa and aa apart that way."""
+    codes = ([word.casefold() for word in sample if len(word) <= 2] for sample in samples)
+    if any(len(set(folded)) < len(folded) for folded in codes):
+        return sum(samples, Counter())
+    counts: Counter[str] = Counter()
+    spellings: dict[str, str] = {}
+    for sample in samples:
+        for word, count in sample.most_common():
+            counts[spellings.setdefault(word.casefold(), word)] += count
+    return counts
 
 
 def _date(name: str, parts: list[pa.Array], chosen: bool) -> Verdict:

@@ -1,6 +1,6 @@
 """Write tables as CSV, TSV, JSON Lines, Parquet or Arrow. A file appears whole or not at all."""
 
-import os
+import secrets
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -40,7 +40,7 @@ def write_tables(tables: Iterable[pa.Table], out: str | None) -> None:
     if suffix not in _TEXT and (zipped or suffix not in _BINARY):
         raise InputError(f"cannot tell a format from the name {out}; end it in {', '.join([*_TEXT, *_BINARY])}")
     path = path.resolve()
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     with ExitStack() as stack:
         try:
             if path.is_dir():

@@ -76,7 +76,8 @@ class Schema:
     def numeric(self, column_names: Sequence[str]) -> list[str]:
         """Those of a file's columns of which only the number matters, and not how it is written."""
         finder = Finder(restored_names(column_names, self.layout, self.labels), taken=self._wanted)
-        return [column_names[place] for name in self.features.numbers.names for place in finder.places(name)]
+        bare = (name for name in self.features.numbers.names if name not in self.features.numbers.units)
+        return [column_names[place] for name in bare for place in finder.places(name)]
 
     def require(self, column_names: Sequence[str], where: str, label: bool = False) -> None:
         """Refuse a file that lacks a feature column or, with `label`, a label column."""
@@ -212,8 +213,13 @@ def infer_schema(roles: Roles, source: list[pa.Table], target: list[pa.Table]) -
     if not candidates:
         raise InputError("the input has no column to learn from, beside the label")
     numeric = {name: verdict for name, verdict in verdicts.items() if isinstance(verdict, Number)}
-    means, binary, flagged = np.array(list(numeric.values()), float).reshape(-1, 3).T
-    numbers = Numbers(list(numeric), means.copy(), binary > 0, np.flatnonzero(flagged))
+    numbers = Numbers(
+        list(numeric),
+        np.array([number.mean for number in numeric.values()], float),
+        np.array([number.binary for number in numeric.values()], bool),
+        np.flatnonzero([number.flagged for number in numeric.values()]),
+        {name: number.unit for name, number in numeric.items() if number.unit},
+    )
     encoders = [verdict for verdict in verdicts.values() if not isinstance(verdict, Number | str)]
     if len(roles.label) > 1:
         if roles.task == "classify":

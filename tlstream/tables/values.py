@@ -140,6 +140,15 @@ def _dressed_numbers(strings: pa.Array, truths: bool) -> np.ndarray:
     return values
 
 
+def without_unit(column: Column, unit: str) -> pa.Array:
+    """Text without the unit after each number.
+
+    >>> without_unit(pa.array(["1.5 kg", "2KG", "3 g"]), "kg").to_pylist()
+    ['1.5', '2', '3 g']
+    """
+    return pc.replace_substring_regex(text(column), rf"(?i)([\d.])\pZ*\Q{unit}\E\s*$", r"\1")
+
+
 def codes(distinct: pa.DictionaryArray) -> np.ndarray:
     """Each row's place in the dictionary, and -1 for null."""
     indices = distinct.indices
