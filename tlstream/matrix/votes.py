@@ -6,8 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from tlstream.errors import InputError
-
-MOST_CLASSES = 500  # pairs grow with the square of this
+from tlstream.svm.markov_svc import MOST_CLASSES
 
 
 def check_classes(classes: np.ndarray, more_may_come: bool = False) -> np.ndarray:

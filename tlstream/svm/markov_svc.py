@@ -25,7 +25,7 @@ from tlstream.svm.machines import Machines
 from tlstream.svm.misvm import PaperLearner
 
 WARM_UP_ROWS = 500
-MOST_CLASSES = 500
+MOST_CLASSES = 500  # pairs grow with the square of this
 _POSITIVE, _COUNT = Interval(Real, 0, None, closed="neither"), Interval(Integral, 1, None, closed="left")
 
 

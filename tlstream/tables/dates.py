@@ -8,6 +8,9 @@ from tlstream.tables import values
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
+ORDER_KEY = b"tlstream.date_order"
+"""In a sample's metadata, the order that the user gave for its dates."""
+
 _MONTHS = pa.array(["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"])
 _WEEKDAYS = pa.array([day.lower() for day in WEEKDAYS])
 _CLOCK = r"(?P<hour>\d\d?):\d\d(?::\d\d(?:[.,]\d+)?)?\pZ?(?P<half>[ap]m)?(?: ?(?:z|utc|gmt))?(?: ?[-+]\d\d(?::?\d\d)?)?"

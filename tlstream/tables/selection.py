@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tlstream.errors import InputError
-from tlstream.tables import values
+from tlstream.tables import dates, values
+from tlstream.tables.columns import Date
 from tlstream.tables.frames import flattened
 from tlstream.tables.inference import ENOUGH_ROWS, ID_LIKE, Number, Verdict, filled, judge
 from tlstream.tables.limits import MAX_COLUMNS
@@ -22,6 +23,8 @@ class Sample:
         self.sources = len(source)
         fields = (field for table in self.tables for field in table.schema)
         self.untyped = {key(field.name) for field in fields if field.metadata == values.UNTYPED}
+        orders = ((table.schema.metadata or {}).get(dates.ORDER_KEY) for table in (*source, *target))
+        self.date_order = next((order.decode() for order in orders if order), None)
         self.names: list[str] = []
         self.twice: set[str] = set()
         self.categorical: set[str] = set()
@@ -96,6 +99,8 @@ def choose(sample: Sample, candidates: list[str], labels: Sequence[str], chosen:
         if not chosen and not why and key(name) == "id":
             why = ID_LIKE
         verdict = why or judge(name, parts, name in sample.categorical, chosen)
+        if isinstance(verdict, Date):
+            verdict.order = verdict.order or sample.date_order
         if not isinstance(verdict, str) and not chosen and _tells_the_side(verdict, parts, sample.sources):
             verdict = "it only tells the source from the target"
         if not isinstance(verdict, str) and name in sample.twice:

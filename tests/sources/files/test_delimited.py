@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tlstream.errors import InputError
 from tlstream.sources.files import lines
-from tlstream.sources.files.open import open_files
+from tlstream.sources.files.open import ReadOptions, open_files
 from tlstream.tables.schema import Roles, infer_schema
 
 CLEAN = "size,weight,kind\n1.5,1200.25,a\n2.25,7,b\n-3,0.5,a\n"
@@ -68,6 +68,15 @@ def test_a_file_without_a_header_loses_no_row(contents, text):
 def test_options_give_a_date_order_and_further_gaps(contents):
     rows, _ = contents("when,n\n01/02/24,-999\n", date_order="dmy", missing=("-999",))
     assert rows == {2: {"when": "2024-02-01", "n": None}}
+
+
+def test_a_date_order_given_once_holds_for_later_rows(tmp_path):
+    (path := tmp_path / "a.csv").write_text("when,label\n" + "".join(f"0{day}/02/2024,a\n" for day in range(1, 8)))
+    schema = infer_schema(
+        Roles(label=("label",)), [open_files(str(path), ReadOptions(date_order="dmy"))[0].sample(9)], []
+    )
+    (row,) = schema.transform([{"when": "01/03/2024"}])
+    assert schema.feature_names[row.argmax()] == "when=Fri"
 
 
 def test_rejects_carry_true_line_numbers(contents):

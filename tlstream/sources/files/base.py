@@ -62,7 +62,9 @@ class FileInput(ABC):
             table = self._completed(self._sample(max(1, min(rows, _SAMPLED_BLOCKS * self.block_rows))))
         untyped = {key for key, _ in self.location.partitions} if self.typed else set(table.column_names)
         fields = [field.with_metadata(values.UNTYPED) if field.name in untyped else field for field in table.schema]
-        return pa.Table.from_arrays(table.columns, schema=pa.schema(fields)) if untyped else table
+        table = pa.Table.from_arrays(table.columns, schema=pa.schema(fields)) if untyped else table
+        order = self.options.date_order
+        return table.replace_schema_metadata({dates.ORDER_KEY: order}) if order else table
 
     def mark(self, earlier: Any, progress: Progress) -> Mark:
         earlier = earlier if progress.get(self.name) else None
