@@ -14,19 +14,8 @@ import typer
 from tlstream.cli.terminal import printable
 from tlstream.errors import InputError, JobError
 
-COMMANDS = {
-    "demo": "demo",
-    "run": "run",
-    "feed": "feed",
-    "predict": "predict",
-    "status": "status",
-    "ask": "ask",
-    "pin": "pin",
-    "report": "serve",
-    "serve": "serve",
-    "submit": "submit",
-}
-"""The module of each command."""
+COMMANDS = ("demo", "run", "feed", "predict", "status", "ask", "pin", "report", "serve", "submit")
+"""Each is the function of that name in the module of that name."""
 INTERRUPTED = 130
 
 
@@ -51,7 +40,7 @@ def build(names: list[str]) -> typer.Typer:
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_root)
     for name in names:
-        app.command(name)(getattr(import_module(f"tlstream.cli.{COMMANDS[name]}"), name))
+        app.command(name)(getattr(import_module(f"tlstream.cli.{name}"), name))
     return app
 
 

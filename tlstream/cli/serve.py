@@ -1,4 +1,4 @@
-"""`tlstream serve` and `tlstream report`."""
+"""`tlstream serve`."""
 
 import logging
 import re
@@ -8,14 +8,13 @@ from typing import Annotated
 
 import typer
 
+from tlstream.cli.terminal import StoreArgument
 from tlstream.errors import InputError
 from tlstream.store.store import Store
 
-StoreUri = Annotated[str, typer.Argument(metavar="STORE", help="The store: a folder or s3://BUCKET/PREFIX.")]
-
 
 def serve(
-    store: StoreUri,
+    store: StoreArgument,
     host: Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port; 0 takes a free one.")] = 8000,
     token_file: Annotated[Path | None, typer.Option(help="A file with the token, in place of TLSTREAM_TOKEN.")] = None,
@@ -41,17 +40,3 @@ def serve(
         address = f"[{host}]" if ":" in host else host
         typer.echo(f"Serving {store} at http://{address}:{listener.getsockname()[1]} (Ctrl-C stops)", err=True)
         web_server(app).run([listener])
-
-
-def report(
-    store: StoreUri,
-    out: Annotated[Path, typer.Option("--out", "-o", help="The HTML file to write.")] = Path("report.html"),
-) -> None:
-    """Write a page on how the model is doing, as one file that works offline and holds no row's id or values.
-
-    Example: tlstream report runs/wine -o report.html
-    """
-    from tlstream.serving.report import write_report
-
-    write_report(Store(store), out)
-    typer.echo(f"Wrote {out}", err=True)

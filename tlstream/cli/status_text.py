@@ -46,7 +46,7 @@ def warnings(about: About, store: str) -> Iterator[str]:
     if about["rejects"]:
         yield f"to see where: tlstream status {store} --rejects"
     if (labels := about["labels"]) and labels["pending"]:
-        hint = "" if labels["matched"] else "; if the ids are a column of the target, name it with --id"
+        hint = "" if labels["matched"] else "; if the ids are a column of the target, name it with --id, in a new store"
         yield f"{labels['pending']:,} late labels have found no row with their id yet{hint}"
     for jump in about["missing_jumps"]:
         yield "{column!r} is missing in {recent:.0%} of recent rows, against {usual:.0%} before".format(**jump)

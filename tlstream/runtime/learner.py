@@ -28,8 +28,7 @@ class Learner:
         self.model = unpack_learners(model) if model else self._new_model()
 
     def _new_model(self) -> Any:
-        job = self.job
-        settings: dict[str, Any] = {"C": job.C, "gamma": job.gamma, "budget": job.budget, "random_state": job.seed}
+        job, settings = self.job, _svm_settings(self.job)
         if job.learner == "matmhks":
             settings["learner"] = MatMHKS(shape=job.matrix.shape, ridge=job.matrix.ridge)
         elif job.learner == "cbcmatmhks":
@@ -41,9 +40,8 @@ class Learner:
     def seed_sources(self, samples: dict[str, Any], seeds: Part | None) -> tuple[Part, list[str]]:
         """Add to `seeds` the summary that each new source's shards start from. Also say what was chosen."""
         job, summaries, choices = self.job, unpack_learners(seeds) if seeds else {}, []
-        given: dict[str, Any] = {"C": job.C, "gamma": job.gamma, "budget": job.budget, "random_state": job.seed}
         for name, (X, y) in samples.items():
-            plan = plan_source(X, y, task=self.schema.task, indicator=self.schema.indicator, **given)
+            plan = plan_source(X, y, task=self.schema.task, indicator=self.schema.indicator, **_svm_settings(job))
             summaries[name] = SourceSummary(plan, job.seed)
             summaries[name].prime(X, y)
             if self.schema.task == "classify":
@@ -82,6 +80,10 @@ class Learner:
 
     def snapshot(self, known: Collection[str]) -> tuple[Part, dict[str, Any]]:
         return pack(self.model, known), self.model.status()
+
+
+def _svm_settings(job: Job) -> dict[str, Any]:
+    return {"C": job.C, "gamma": job.gamma, "budget": job.budget, "random_state": job.seed}
 
 
 def merge_shards(shards: list[Part]) -> dict[str, SourceSummary]:
