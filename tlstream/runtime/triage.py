@@ -13,7 +13,7 @@ from tlstream.runtime.reports import Arrival, Feed, Receipt
 from tlstream.runtime.settings import Job
 from tlstream.runtime.sides import label_columns, side_of
 from tlstream.sources.blocks import Block, Reject
-from tlstream.store.waiting import feature_columns, label_table
+from tlstream.store.waiting import feature_columns, label_table, stamp_columns
 from tlstream.tables.limits import MAX_CLASSES
 from tlstream.tables.schema import Schema
 
@@ -25,6 +25,8 @@ class Triage:
         """`classes` are those met so far, and gain this block's."""
         self.schema, self.feed, self.classes = schema, feed, classes
         self.new_classes: set[Any] = set()
+        self.late = 0
+        """How many of the target's records are late labels, which lack features by design."""
         self.rejects = [] if feed.shared else list(block.rejects)
         if feed.role == "labels":
             table = label_columns(schema, block.table)
@@ -86,6 +88,7 @@ class Triage:
             self._refuse(encoded.featureless & ~late, "the record has no feature, and is not an id with a label")
         self._refuse_without_domain(~late)
         labels = self._late(self.good & late)
+        self.late = len(labels or ())
         self.good &= ~late
         if not self.good.any():
             return Arrival(None, encoded.y[:0], labels)
@@ -96,6 +99,9 @@ class Triage:
             ids = places if ids is None else pc.coalesce(ids.cast(pa.string()), places)
         ids = ids.filter(self.good).cast(pa.string())
         columns = {"key": keys_of(ids), "id": ids, "labelled": encoded.labelled[self.good]}
+        if self.schema.roles.id and self.block.sent is not None and columns["labelled"].any():
+            # The row may come again, with another label, on another partition.
+            columns |= stamp_columns(len(ids), self.block.split, self.block.sent[self.good])
         rows = pa.table(columns | feature_columns(self._rows(self.good)))
         return Arrival(rows, encoded.y[self.good & encoded.labelled], labels)
 
@@ -114,9 +120,8 @@ class Triage:
         sent = None if self.block.sent is None else self.block.sent[mask]
         return label_table(keys_of(self.encoded.ids.filter(mask)), self.encoded.y[mask], self.block.split, sent)
 
-    def receipt(self, late: int = 0) -> Receipt:
-        """`late` counts the late labels among the target's records, which lack features by design."""
-        block, rows = self.block, int(self.good.sum())
+    def receipt(self) -> Receipt:
+        block, rows, late = self.block, int(self.good.sum()), self.late
         missing = {name: min(count - late, rows) for name, count in self.encoded.missing.items() if count > late}
         reasons = Counter(reject.reason for reject in self.rejects)
         rejects = sorted(self.rejects)[-KEPT_REJECTS:]

@@ -38,16 +38,15 @@ def features(rows: pa.Table, width: int) -> Any:
     return sparse.csr_matrix((flat, indices, offsets - offsets[0]), shape=(len(rows), width))
 
 
+def stamp_columns(count: int, split: str, sent: np.ndarray | None) -> dict[str, np.ndarray]:
+    """Where some labels came from, and when they were sent (0 if unknown)."""
+    splits = np.full(count, zlib.crc32(os.fsencode(split)), np.uint32)
+    return {"split": splits, "sent": np.zeros(count, np.int64) if sent is None else sent}
+
+
 def label_table(keys: np.ndarray, y: np.ndarray, split: str, sent: np.ndarray | None) -> pa.Table:
-    """Labels as a table, with where they came from and when they were sent (0 if unknown)."""
-    return pa.table(
-        {
-            "key": keys,
-            "label": pa.FixedSizeListArray.from_arrays(y.ravel(), y.shape[1]) if y.ndim > 1 else y,
-            "split": np.full(len(keys), zlib.crc32(os.fsencode(split)), np.uint32),
-            "sent": np.zeros(len(keys), np.int64) if sent is None else sent,
-        }
-    )
+    label = pa.FixedSizeListArray.from_arrays(y.ravel(), y.shape[1]) if y.ndim > 1 else y
+    return pa.table({"key": keys, "label": label, **stamp_columns(len(keys), split, sent)})
 
 
 def label_values(labels: pa.Table) -> np.ndarray:

@@ -82,6 +82,11 @@ class Connection:
                 # A client whose constructor fails would leave its thread and sockets behind.
                 client = KafkaNetClient(**config)
                 undo.callback(client.close)
+                # kafka-python does not pass this setting on, and a deleted topic would come back empty.
+                client.cluster.config["allow_auto_create_topics"] = False
+                if kind is not KafkaAdminClient:
+                    # Asked for later, the topic's leaders come only after a pause of 100 ms.
+                    client.cluster.add_topic(self.topic)
                 return client
 
             opened = kind(**shared, **settings, bootstrap_timeout_ms=PATIENCE_MS, kafka_client=network)
