@@ -6,13 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
+from tlstream.runtime.batching import Batcher
 from tlstream.runtime.join import Join
 from tlstream.runtime.keys import keys_of
 from tlstream.runtime.ledger import Ledger
 from tlstream.runtime.reports import Arrival
 from tlstream.store.offers import Offers
 from tlstream.store.store import Store
-from tlstream.store.waiting import feature_columns, features, label_table
+from tlstream.store.waiting import feature_columns, features, label_table, stamp_columns
 from tlstream.store.writer import Writer
 
 NO_LABELS = np.empty(0, str)
@@ -72,6 +73,45 @@ def test_across_partitions_the_label_sent_last_stands_whichever_is_read_last(arr
     join.add(Arrival(rows([7]), NO_LABELS, None))
     lessons = [one for at, label in arrivals for one in join.add(late([(7, label)], f"topic/{at}", np.array([at])))]
     assert lessons[-1].y[0] == max(arrivals)[1] and join.status()["matched"] == 1
+
+
+def carried(number, label, split, sent):
+    """A row that comes with its label, if it has one, from a topic."""
+    if label is None:
+        return Arrival(rows([number]), NO_LABELS, None)
+    columns = dict(zip((row := rows([number])).column_names, row.columns, strict=True))
+    columns |= {"labelled": [True], **stamp_columns(1, split, np.array([sent]))}
+    return Arrival(pa.table(columns), np.array([label]), None)
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    st.lists(st.tuples(st.integers(0, 2), st.sampled_from(["a", "b", None]), st.integers(0, 2)), max_size=10),
+    st.randoms(),
+    st.sampled_from([0, 12, 1000]),
+)
+def test_a_row_sent_again_on_another_partition_ends_with_the_label_sent_last(sent, random, rows_before):
+    unread = [[(at, *one) for at, one in enumerate(sent, 1) if one[2] == partition] for partition in range(3)]
+    batcher, batches, learned = Batcher(rows_before), [], {}
+    while any(unread):
+        at, number, label, partition = random.choice(list(filter(None, unread))).pop(0)
+        batches.append(batcher.add(carried(number, label, f"topic/{partition}", at)))
+    with tempfile.TemporaryDirectory() as folder:
+        store, ledger, waiting = Store(folder), Ledger(), {}
+        for batch in filter(None, [*batches, batcher.drain()]):
+            join = Join(store, ledger, waiting, 2, 2**20)
+            for lesson in join.add(batch):
+                learned.update(zip(lesson.X[:, 0].astype(int).tolist(), lesson.y, strict=True))
+            waiting = {"labels": join.labels.write(Writer(store))}
+    assert learned == {number: label for number, label, _ in sent if label}
+    assert ledger.labels_received == 0
+
+
+def test_a_late_label_outranks_one_that_a_row_carries_before_or_after_it():
+    join = Join(Store("unused"), Ledger(), {}, 2, 2**20)
+    arrivals = [carried(7, "own", "t/0", 5), late([(7, "late")], "l/0", np.array([1])), carried(7, "own", "t/1", 9)]
+    assert [[lesson.y[0] for lesson in join.add(one)] for one in arrivals] == [["own"], ["late"], ["late"]]
+    assert (join.status()["received"], join.status()["matched"]) == (1, 1)
 
 
 def test_within_a_partition_order_outranks_the_senders_clocks():

@@ -13,6 +13,7 @@ from tlstream.store.store import Store
 from tlstream.store.waiting import Log, features, label_values
 
 FEATURES = ["indices", "values"]
+STAMP = ["split", "sent"]
 
 
 @dataclass
@@ -26,7 +27,10 @@ class Lesson:
 
 
 class Join:
-    """Both sides are kept after they meet: the row for a correction, and the label to recognise a repeat."""
+    """Both sides are kept after they meet: the row for a correction, and the label to recognise a repeat.
+
+    Of a label that came with its row from a topic, the log of labels keeps just the stamp, marked as `carried`.
+    """
 
     def __init__(self, store: Store, ledger: Ledger, waiting: dict[str, Any], width: int, budget: float) -> None:
         self.ledger, self.width = ledger, width
@@ -46,9 +50,12 @@ class Join:
 
     def _add_rows(self, rows: pa.Table, y: np.ndarray) -> list[Lesson]:
         keys, labelled = rows["key"].to_numpy(), np.flatnonzero(rows["labelled"].to_numpy())
-        awaited, early = self.labels.find(keys, ["label"])
+        awaited, early = self._find_late(keys)
         # A late label is the later word on a row, so it outranks the one that the row carries.
         stands = ~np.isin(labelled, awaited)
+        if "sent" in rows.column_names:
+            stands[stands] = self._log_carried(rows.select(["key", *STAMP]).take(labelled[stands]))
+            rows = rows.drop_columns(STAMP)
         lessons = [self._lesson(rows.take(labelled[stands]), y[stands])] if stands.any() else []
         if early:
             distinct = np.unique(keys[awaited])
@@ -57,27 +64,46 @@ class Join:
         self.rows.append(rows)
         return lessons
 
-    def _log(self, late: pa.Table) -> tuple[pa.Table, np.ndarray]:
+    def _find_late(self, keys: np.ndarray) -> tuple[np.ndarray, pa.Table | None]:
+        found, labels = self.labels.find(keys, ["label", "carried", *STAMP])
+        if not labels or "carried" not in labels.column_names:
+            return found, labels
+        late = labels["carried"].is_null().to_numpy()
+        return found[late], labels.filter(late)
+
+    def _append(self, labels: pa.Table) -> None:
+        self.labels.append(labels)
+        self.ledger.labels_logged += len(labels)
+
+    def _log_carried(self, stamps: pa.Table) -> np.ndarray:
+        """Record the stamps of labels that came with their rows. Return which of them are not overtaken."""
+        keys, stands = stamps["key"].to_numpy(), np.zeros(len(stamps), bool)
+        turns = np.flatnonzero(np.diff(stamps["split"].to_numpy())) + 1
+        for run in np.split(np.arange(len(keys)), turns):
+            run = run[_last_of_each(keys[run])]
+            known, before = self.labels.find(keys[run], STAMP)
+            if before:
+                run = np.delete(run, known[_overtaken(stamps.take(run[known]), before)])
+            self._append(stamps.take(run).append_column("carried", pa.repeat(True, len(run))))
+            stands[run] = True
+        return stands
+
+    def _log_late(self, late: pa.Table) -> tuple[pa.Table, np.ndarray]:
         """Record labels. Return those that change what is known, and which of them are the first for their id."""
-        _, from_end = np.unique(late["key"].to_numpy()[::-1], return_index=True)
-        late = late.take(np.sort(len(late) - 1 - from_end))
+        late = late.take(_last_of_each(late["key"].to_numpy()))
         new, news, logged = np.ones((3, len(late)), bool)
-        known, before = self.labels.find(late["key"].to_numpy(), late.column_names)
+        known, before = self._find_late(late["key"].to_numpy())
         if before:
             now = late.take(known)
-            sent, sent_before = now["sent"].to_numpy(), before["sent"].to_numpy()
-            # Partitions are read in no order, so a correction can arrive before the label that it corrects.
-            overtaken = (now["split"].to_numpy() != before["split"].to_numpy()) & (sent > 0) & (sent < sent_before)
             differs = (label_values(now) != label_values(before)).reshape(len(known), -1).any(axis=1)
-            new[known], news[known] = False, differs & ~overtaken
-            logged[known] = news[known] | (sent > sent_before)
-        self.labels.append(late.filter(logged))
-        self.ledger.labels_logged += int(logged.sum())
+            new[known], news[known] = False, differs & ~_overtaken(now, before)
+            logged[known] = news[known] | (now["sent"].to_numpy() > before["sent"].to_numpy())
+        self._append(late.filter(logged))
         self.ledger.labels_received += int(new.sum())
         return late.filter(news), new[news]
 
     def _add_labels(self, late: pa.Table) -> list[Lesson]:
-        late, new = self._log(late)
+        late, new = self._log_late(late)
         lessons, keys, y = [], late["key"].to_numpy(), label_values(late)
         for log in (self.rows, self.offers.refresh()):
             found, rows = log.find(keys, ["key", *FEATURES])
@@ -103,3 +129,14 @@ class Join:
             "waiting_bytes": self.rows.bytes,
             "oldest_waiting_at": self.rows.segments[0].at if self.rows.segments else None,
         }
+
+
+def _last_of_each(keys: np.ndarray) -> np.ndarray:
+    """The places at which each key comes for the last time, in order."""
+    return np.sort(len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1])
+
+
+def _overtaken(now: pa.Table, before: pa.Table) -> np.ndarray:
+    """Partitions are read in no order, so a correction can arrive before the label that it corrects."""
+    sent = now["sent"].to_numpy()
+    return (now["split"].to_numpy() != before["split"].to_numpy()) & (sent > 0) & (sent < before["sent"].to_numpy())
