@@ -224,9 +224,9 @@ def test_bad_input_is_refused(X, y, extra, message):
 
 
 def expected_failures(estimator):
-    if estimator.ridge is not None:
+    if estimator.kernel != "rbf":
         return {}
-    reason = "copies of a row change the folds that choose the settings, and the default gamma"
+    reason = "copies of a row change the landmarks and the default gamma"
     return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")}
 
 

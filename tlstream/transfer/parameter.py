@@ -23,6 +23,7 @@ from tlstream.matrix.votes import check_classes, class_pairs, tally, winners
 from tlstream.state import stored
 from tlstream.svm.inputs import features, one_line_errors
 from tlstream.svm.solver import solve_dual
+from tlstream.transfer.copies import folds
 from tlstream.transfer.domains import TARGET, check_domains
 from tlstream.transfer.grid_descent import descend
 from tlstream.transfer.kmm import KMM
@@ -144,14 +145,15 @@ class _ParameterTransfer(BaseEstimator):
         target, source = (rows[draw(len(rows), SEARCH_ROWS, rng)] for rows in sides)
         rows = np.append(rng.permutation(target), source)
         X, y, weights, tasks = X[rows], y[rows], weights[:, rows], tasks[rows]
-        folds, tol = np.where(tasks == TARGET, np.arange(len(rows)) % FOLDS, -1), max(self.tol, 1e-2)
+        dealt = np.append(folds(X[: len(target)], y[: len(target)], FOLDS), np.full(len(source), -1))
+        tol = max(self.tol, 1e-2)
 
         def settled(mu: float, cost: float, reweight: float) -> tuple[float, float, bool]:
             return self.C or cost / (1 + 1 / mu), mu, bool(reweight and any(self.overlap_.values()))
 
         def loss(**settings: float) -> float:
             (C, mu, reweight), total = settled(**settings), 0.0
-            for held in (folds == fold for fold in range(FOLDS)):
+            for held in (dealt == fold for fold in np.unique(dealt[: len(target)])):
                 coef, biases = self._solve(X, y, weights[int(reweight)] * ~held, tasks, C, mu, tol)
                 total += weights[0, held] @ self._losses(self._expand(X[held], X, coef) + biases, y[held])
             return total

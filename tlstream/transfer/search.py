@@ -9,10 +9,12 @@ import numpy as np
 from scipy.special import expit
 
 from tlstream.svm.markov_svc import MarkovSVC
+from tlstream.transfer.copies import originals
 from tlstream.transfer.pool import ranks
 from tlstream.transfer.scale import divided, tamed
 from tlstream.transfer.svr import PoolSVR
 
+SEARCH_FROM = 30  # rows; fewer cannot tell settings apart
 TRAINED = 2000  # rows, and twice as many judge
 MOST_TRAINED = 16_000
 WORK = 2.5e9  # rows × support vectors × (values in a row + 30), for one fit of the closer look
@@ -35,9 +37,14 @@ class Trial:
         rows = np.flatnonzero(places < quota[groups])
         self.y, self.views = (groups if classify else y)[rows], [divided(X[rows], unit) for unit in units]
         self.weights = np.clip(0.2 * len(rows) / len(counts) / np.minimum(counts, quota), 1, 50)[groups[rows]]
-        turn = (places[rows] + 0.5) / np.minimum(counts, quota)[groups[rows]]
-        judged = max(0.25, 1 - trained / len(rows))
-        starts = np.arange(4) / 4 if len(rows) <= trained / 2 else np.arange(2) / 2 if judged < 0.4 else [0.0]
+        # A row and its copies are judged in the same fold.
+        firsts, family = np.unique(originals(self.views[0], self.y), return_inverse=True)
+        if len(firsts) < SEARCH_FROM:
+            firsts = family = np.arange(len(rows))
+        firsts = rows[firsts]
+        turn = ((ranks(groups[firsts], places[firsts]) + 0.5) / np.bincount(groups[firsts])[groups[firsts]])[family]
+        judged = max(0.25, 1 - trained / len(firsts))
+        starts = np.arange(4) / 4 if len(firsts) <= trained / 2 else np.arange(2) / 2 if judged < 0.4 else [0.0]
         self.folds = [(turn >= start) & (turn < start + judged) for start in starts]
         self.loss = cache(self._loss)
 

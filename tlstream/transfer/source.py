@@ -13,11 +13,10 @@ from tlstream.svm.markov_svc import MarkovSVC
 from tlstream.transfer.nystroem import draw
 from tlstream.transfer.pool import Pool
 from tlstream.transfer.scale import bounded, divided, indicators, moments, units
-from tlstream.transfer.search import search
+from tlstream.transfer.search import SEARCH_FROM, search
 from tlstream.transfer.svr import PoolSVR
 
 POOL_ROWS = {"classify": 2048, "regress": 8192}
-SEARCH_FROM = 30  # rows; fewer cannot tell settings apart
 SCALE_VALUES = 4_000_000
 RARE = 0.04  # of an equal share
 

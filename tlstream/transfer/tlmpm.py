@@ -18,6 +18,7 @@ from tlstream.matrix.votes import check_classes, tally, winners
 from tlstream.state import stored
 from tlstream.svm.inputs import all_classes, features, labelled, one_line_errors
 from tlstream.transfer.class_rows import ClassRows
+from tlstream.transfer.copies import folds
 from tlstream.transfer.domains import check_domains
 from tlstream.transfer.grid_descent import descend
 from tlstream.transfer.moments import ClassMoments
@@ -254,17 +255,17 @@ class TLMPM(ClassifierMixin, BaseEstimator):
             return start
         labels, rows, shares = zip(*sample, strict=True)
         X, weights, codes = stack(rows), np.hstack(shares), np.repeat(range(len(labels)), list(map(len, shares)))
-        Z, y, variances, folds = self._map(X), np.array(labels)[codes], self._variances(source), []
-        for fold in range(min(FOLDS, len(y))):
-            held = np.arange(len(y)) % FOLDS == fold
+        Z, y, variances, trials = self._map(X), np.array(labels)[codes], self._variances(source), []
+        dealt = folds(X, codes, FOLDS)
+        for held in (dealt == fold for fold in np.unique(dealt)):
             target = ClassMoments(Z.shape[1]).update(Z[~held], y[~held], weights[~held])
             members = {label: weights * ~held * (y == label) for label in target.classes}
             means = {label: share @ X / share.sum() for label, share in members.items()}
-            folds.append((held, target, self._source_moments(target, means)))
+            trials.append((held, target, self._source_moments(target, means)))
 
         def loss(ridge: float, **settings: Any) -> float:
             total = 0.0
-            for held, ours, theirs in folds:
+            for held, ours, theirs in trials:
                 planes = Planes(labels, ours, theirs, ridge=ridge * variances, eta=1 - self.eta, tol=1e-2, **settings)
                 margins = planes.worst(planes.margins(Z[held]))[np.arange(held.sum()), codes[held]]
                 total += weights[held] @ expit(-8 * margins)

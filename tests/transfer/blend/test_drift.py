@@ -43,3 +43,18 @@ def test_steady_streams_raise_no_alarm():
     for X in (rng.standard_cauchy((20_000, 4)), rng.normal(size=(20_000, 1)), np.ones((2000, 2)), words):
         drift = RowDrift()
         assert all(drift.watch(X[start : start + 400]) is None for start in range(0, X.shape[0], 400))
+
+
+def test_a_stream_that_is_sorted_by_class_is_no_drift(blobs):
+    X, y = blobs(3600, 1, shift=1.0, classes=3)
+    model, order = TransferClassifier().fit(*blobs(400, 0, classes=3), sample_domain=0), np.argsort(y, kind="stable")
+    shuffled = streamed(copy.deepcopy(model), X, y, every=40).score(X, y)
+    assert streamed(model, X[order], y[order], every=40).score(X, y) > shuffled - 0.01
+    assert model.status()["drift"]["events"] == 0
+
+
+def test_a_first_rare_label_does_not_take_a_drift_back(blobs):
+    model = TransferClassifier().fit(*blobs(400, 0), sample_domain=0)
+    for X, _ in (blobs(1200, 1), blobs(800, 2, shift=3.0)):
+        streamed(model, X, np.zeros(len(X), int), every=100)
+    assert model.partial_fit(X[1:2], [1]).status()["drift"]["events"] == 1

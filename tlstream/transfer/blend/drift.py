@@ -1,6 +1,6 @@
 """Notice that the target has moved on: in its rows, or in what their labels are."""
 
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,14 @@ from scipy.special import xlogy
 from tlstream.kernels.kernel import Kernel
 from tlstream.state import stored
 from tlstream.transfer.nystroem import Nystroem, stack
+from tlstream.transfer.pool import Pool
 from tlstream.transfer.scale import divided, indicators, moments, units
 
 BLOCK = 400  # rows that are compared at a time
 FLOOR = 0.02  # the least squared MMD that counts, with a kernel about as wide as the data
 WANDER = 5.0  # times the usual distance between one block and the next
 SPANS = (12, 24, 48, 96, 192)
+IN_ORDER = 4  # labels
 EVIDENCE = 11.0  # a log likelihood ratio
 
 
@@ -95,6 +97,34 @@ def worse_lately(losses: np.ndarray) -> int:
     late, early, before = bad[spans - 1], bad[-1] - bad[spans - 1], len(bad) - spans
     evidence = (fit(late, spans) + fit(early, before) - fit(bad[-1], len(bad))) * (late / spans > early / before + 0.1)
     return int(spans[evidence.argmax()]) if evidence.max() > EVIDENCE else 0
+
+
+@stored("ClassOrder")
+class ClassOrder:
+    """Follows labels for as long as they come one class after another. Each new class then looks like drift.
+
+    >>> order = ClassOrder(Pool(10, by_class=False))
+    >>> order.holds(np.array([2, 2, 0])), order.holds(np.array([0, 1])), order.holds(np.array([2]))
+    (True, True, False)
+    """
+
+    def __init__(self, dropped: Pool) -> None:
+        self.runs: list[tuple[Any, int]] = []
+        self.dropped = dropped
+        """The samples that drift has replaced meanwhile."""
+
+    def holds(self, y: np.ndarray) -> bool:
+        for label, run in groupby(y.tolist()):
+            earlier = self.runs.pop()[1] if self.runs and self.runs[-1][0] == label else 0
+            if label in dict(self.runs):
+                return False
+            self.runs.append((label, earlier + len(list(run))))
+        return True
+
+    @property
+    def evident(self) -> bool:
+        """Whether the order is more than chance, or than one rare label at the end."""
+        return sum(length >= IN_ORDER for _, length in self.runs) > 1
 
 
 @stored("DriftLog")

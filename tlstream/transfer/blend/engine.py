@@ -9,8 +9,9 @@ from tlstream.state import stored
 from tlstream.svm.inputs import all_classes
 from tlstream.svm.markov_svc import MOST_CLASSES
 from tlstream.transfer.blend.committee import Committee
-from tlstream.transfer.blend.drift import SPANS, DriftLog, RowDrift, worse_lately
-from tlstream.transfer.blend.labels import JUDGES, KnownIds, LabelTable, Rows
+from tlstream.transfer.blend.drift import IN_ORDER, SPANS, ClassOrder, DriftLog, RowDrift, worse_lately
+from tlstream.transfer.blend.labels import HORIZON, JUDGES, KnownIds, LabelTable, Rows
+from tlstream.transfer.blend.repeats import Repeats
 from tlstream.transfer.blend.scores import Scoreboard
 from tlstream.transfer.blend.stand_in import StandIn
 from tlstream.transfer.blend.teacher import Teacher
@@ -31,6 +32,9 @@ OUTDATED = 6.0  # how many labels all earlier ones count for when the labels hav
 
 @stored("BlendEngine")
 class Engine:
+    repeats: Repeats | None = None  # made with the first label
+    order: ClassOrder | None = None  # dropped when a class comes back
+
     def __init__(self, settings: dict[str, Any], learner: Any) -> None:
         """`settings` are the keywords of `plan_source`."""
         self.settings, self.classify = settings, settings["task"] == "classify"
@@ -41,6 +45,7 @@ class Engine:
         self.table, self.ids = LabelTable(self.classify), KnownIds()
         self.teacher, self.scores = Teacher(settings), Scoreboard(self.classify)
         self.rows_drift, self.drifts, self.scored_at_drift = RowDrift(), DriftLog(), 0
+        self.order = ClassOrder(Pool(SAMPLE, by_class=False)) if self.classify else None
         self.stand_in = None if learner is None else StandIn(learner)
         self.panel: Panel | None = None
         self.committee: Committee | None = None
@@ -49,6 +54,11 @@ class Engine:
     @property
     def ready(self) -> bool:
         return bool(self.sources or self.committee)
+
+    @property
+    def labels(self) -> int:
+        """Those that the experts learned, and the copies."""
+        return self.table.count + (self.repeats.count if self.repeats else 0)
 
     def set_source(self, name: str, summary: SourceSummary) -> None:
         if name not in self.sources and len(self.sources) >= MOST_SOURCES:
@@ -71,7 +81,11 @@ class Engine:
         if (moved := self.rows_drift.watch(X)) is not None:
             self.drifts.note(self.observed, self.table.count)
             self.table.fade(self.table.count, FADE)
+            if self.order and self.table.count >= IN_ORDER:
+                self.order.dropped.merge(self.sample)
             self.sample, self.fresh_rows, self.panel = Pool(SAMPLE, by_class=False), 0, None
+            if self.repeats:
+                self.repeats.expires = 0
             X, count = moved, count + moved.shape[0] - X.shape[0]
         self.fresh_rows += count
         # A row that stands for w rows gets the least of w exponential keys.
@@ -89,13 +103,21 @@ class Engine:
         if not len(new):
             return 0
         self.admit(y[new])
+        self._watch_order(y[new])
         # A sorted batch would flatter the scores, and leave one class to judge the experts.
         new = self.rng.permutation(new) if len(new) > SHUFFLED else new
-        serial, named = self.table.count + np.arange(len(new)), np.full(len(new), ids is not None)
-        rows = Rows(
-            X[new], y[new], serial, np.zeros(len(new), np.uint64) if ids is None else ids[new], named, picked[new]
-        )
-        if len(rows) > 3 * TESTED:
+        keys = np.zeros(len(new), np.uint64) if ids is None else ids[new]
+        self._learn(Rows(X[new], y[new], new, keys, np.full(len(new), ids is not None), picked[new]))
+        return len(new)
+
+    def _learn(self, rows: Rows) -> None:
+        if self.repeats is None or self.labels + len(rows) > self.repeats.expires:
+            self._survey(rows)
+        assert self.repeats
+        if not (batch := len(rows := self.repeats.sift(rows))):
+            return
+        rows.serial = self.table.count + np.arange(batch)
+        if batch > 3 * TESTED:
             self._teach(rows[:-TESTED])
             self.table.add(rows[np.arange(len(rows) - TESTED)])
             rows = rows[-TESTED:]
@@ -107,26 +129,39 @@ class Engine:
             self._test_then_learn(rows[np.arange(done, done + step)])
             done += step
             self.refresh(rows[done:])
-        if self.teacher.due(self.table.count, len(new)):
+        if self.teacher.due(self.table.count, batch):
             self._teach()
         self._watch_labels()
-        return len(new)
+
+    def _survey(self, arriving: Rows | None) -> None:
+        repeats = self.repeats = self.repeats or Repeats(self.classify)
+        rng = np.random.default_rng(self.labels)
+        repeats.survey(self._target_rows(arriving, rng), [s.sample.X for s in self.sources.values()], self.table)
+        labels = self.labels + len(arriving or ())
+        repeats.expires = labels + min(2 * labels, HORIZON // 2)
 
     def relabel(self, ids: np.ndarray, y: np.ndarray) -> None:
         ids, last = np.unique(ids[::-1], return_index=True)
+        copies = self.repeats.correct(ids, y[::-1][last]) if self.repeats else None
         if len(serials := self.table.correct(ids, y[::-1][last])):
             rows = self.table.rows()
             self.admit(rows.y)
             self.scores.correct(serials, rows.y[np.isin(rows.serial, serials)])
             self.teacher.forget(serials, self.table)
             self.committee, self.sources_changed = None, True
+        if copies or len(serials):
+            self._survey(copies)
+            if copies:
+                self.admit(copies.y)
+                self._learn(copies)
             if self.classes is not None:
                 self._drop_unused(self.classes)
 
     def _drop_unused(self, held: np.ndarray) -> None:
         """A mistyped label that has been corrected leaves no class behind."""
         summaries = [*self.sources.values(), *filter(None, [self.teacher.summary])]
-        labels = np.array(list(self.table.counts), held.dtype)
+        assert self.repeats
+        labels = np.array([*self.table.counts, *self.repeats.copies.counts], held.dtype)
         classes = all_classes(self.declared, labels, *(summary.classes for summary in summaries))
         if len(classes) < len(held):
             self.classes, self.panel = classes, None
@@ -138,7 +173,7 @@ class Engine:
         seen = max(self.fresh_rows, self.table.count + len(arriving or ()) if len(self.sample) < SAMPLE else 0)
         if seen and (self.sources or self.table.count):
             if self.panel is None or seen >= self.rebuild_at:
-                target = self._target_rows(arriving)
+                target = self._target_rows(arriving, self.rng)
                 seed = self.settings["random_state"]
                 self.panel = build_panel(self.sources, target, self.classes, self.settings["indicator"], seed)
                 self.committee, self.rebuild_at = None, int(seen * (2.5 if seen < SAMPLE else 10))
@@ -157,12 +192,12 @@ class Engine:
         panel = build_panel(self.sources, target, self.classes, self.settings["indicator"], seed)
         return Committee(panel, self.sources, self.classes, self.table, self.teacher)
 
-    def _target_rows(self, arriving: Rows | None) -> Any:
+    def _target_rows(self, arriving: Rows | None, rng: np.random.Generator) -> Any:
         """The sample, filled up with the latest labelled rows if they outnumber it."""
         parts = [self.sample.X] if len(self.sample) else []
         if len(self.sample) < min(SAMPLE // 4, 2 * (self.table.count + len(arriving or ()))) or not parts:
             rows = Rows.join([*self.table.blocks, *([arriving] if arriving else [])])
-            parts.append(rows.X[draw(len(rows), SAMPLE - len(self.sample), self.rng)])
+            parts.append(rows.X[draw(len(rows), SAMPLE - len(self.sample), rng)])
         return stack(parts)
 
     def _teach(self, *arriving: Rows) -> None:
@@ -174,6 +209,10 @@ class Engine:
         """Probabilities or outputs: the model's, or those of the experts in one role."""
         if X.shape[0] > CHUNK and self.committee:
             return np.vstack([self.answer(X[start : start + CHUNK], role) for start in range(0, X.shape[0], CHUNK)])
+        answers = self._answer(X, role)
+        return self.repeats.recall(X, answers, self.classes) if self.repeats and not role else answers
+
+    def _answer(self, X: Any, role: str | None) -> np.ndarray:
         if role in (None, "learner") and self.stand_in:
             return self.stand_in.answer(X, self.classes)
         committee = self.committee
@@ -219,7 +258,7 @@ class Engine:
             return
         blocks = committee.blocks(rows.X)
         if (fair := ~rows.picked).any():
-            F = self.answer(rows.X) if self.stand_in else blocks.apply(committee.blended)
+            F = self._answer(rows.X, None) if self.stand_in else blocks.apply(committee.blended)
             answers = [
                 F,
                 self._sources_say(lambda name: blocks["svm", name]) if self.sources else None,
@@ -233,8 +272,8 @@ class Engine:
             self.scores.record(rows.serial[fair], rows.y[fair], [None if A is None else A[fair] for A in answers], rare)
         self.table.add(rows)
         committee.learn(rows, blocks)
-        if self.scores.due(self.table.count):
-            self.scores.mark(self.table.count, self.weights())
+        if self.scores.due(self.labels):
+            self.scores.mark(self.labels, self.weights())
 
     def rarest(self) -> int:
         assert self.committee
@@ -248,10 +287,26 @@ class Engine:
             return self.committee.usual
         return self.committee.shares if self.classify else np.vstack([b.y for b in self.table.blocks]).mean(axis=0)
 
+    def _watch_order(self, y: np.ndarray) -> None:
+        """Take the drifts back if the labels before and after them show a target that is sorted by class."""
+        if self.order and not self.order.holds(y):
+            self.order = None
+        order, since = self.order, self.table.count + len(y) - self.drifts.at_label
+        if order and order.evident and len(order.dropped) and since >= IN_ORDER:
+            self.sample.merge(order.dropped)
+            order.dropped, self.table.fades = Pool(SAMPLE, by_class=False), []
+            self.drifts, self.panel = DriftLog(), None
+
     def _watch_labels(self) -> None:
         since = self.scores.count - self.scored_at_drift
-        if since and (span := worse_lately(self.scores.losses(min(since, 4 * SPANS[-1]))[:, 0])):
+        if (
+            since
+            and not (self.order and self.order.evident)
+            and (span := worse_lately(self.scores.losses(min(since, 4 * SPANS[-1]))[:, 0]))
+        ):
             self.drifts.note(self.observed, self.table.count)
             since = int(self.scores.columns["serial"][-span])
             self.table.fade(since, min(FADE, OUTDATED / self.table.total_weight(since)))
             self.committee, self.scored_at_drift = None, self.scores.count
+            if self.repeats:
+                self.repeats.forget()

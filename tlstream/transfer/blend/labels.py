@@ -101,6 +101,14 @@ class LabelTable:
                 changed.append(block.serial[rows])
         return np.concatenate(changed)
 
+    def withdraw(self, serials: np.ndarray) -> Rows:
+        """Take these rows out. `count` stays, since it numbers the next row."""
+        rows = self.rows()
+        leaving = np.isin(rows.serial, serials)
+        self._tally(rows.y[leaving], -1)
+        self.blocks = [] if leaving.all() else [rows[~leaving]]
+        return rows[leaving]
+
     def fade(self, before: int, factor: float) -> None:
         """Make the rows with a serial below `before` count for less."""
         self.fades = [*self.fades[-31:], (before, factor)]

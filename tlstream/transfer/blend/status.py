@@ -23,7 +23,8 @@ def describe(engine: Engine, schema: Schema | None) -> dict[str, Any]:
     return {
         "task": engine.settings["task"],
         "classes": [] if classes is None else [text(label) for label in classes.tolist()],
-        "labels": engine.table.count,
+        "labels": engine.labels,
+        "copies": engine.labels - engine.table.count,
         "target_rows": engine.observed,
         "metric": "mean_error" if classes is None else "accuracy",
         "score": engine.scores.score(),

@@ -9,6 +9,7 @@ from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
+from tlstream.transfer.copies import originals
 from tlstream.transfer.experts.neighbours import Graph, Neighbours
 from tlstream.transfer.experts.panel import Linear, Panel, combine
 from tlstream.transfer.experts.ridge import OPEN_RANK, Basis, Ridge, spectrum
@@ -52,6 +53,8 @@ class _Builder:
         self.sources, self.classes, self.rng = sources, classes, rng
         pools = [s.sample.smaller(max(POOLED_ROWS // len(sources), LEAST_ROWS)) for s in sources.values()]
         self.labels, self.shares = [coded(pool.y, classes) for pool in pools], [pool.weights for pool in pools]
+        firsts = [originals(pool.X, pool.y) for pool in pools]
+        self.copies = [np.bincount(first)[first] for first in firsts]
         self.panel = Panel(busiest([pool.X for pool in pools] + [target]))
         self.domains = [pool.X for pool in pools] + [target]
         if any(map(sparse.issparse, self.domains)):
@@ -66,9 +69,12 @@ class _Builder:
             self._add_view(name, indicator)
         self.crowded = target.shape[0] >= CROWD
         self.fair = [self._fair(i) for i in range(len(sources))]
+        self.anchors = [np.unique(first[fair]) for first, fair in zip(firsts, self.fair, strict=True)]
         self.weights = [self._match(i, name) for i, name in enumerate(sources)]
         self.ridges = {
-            name: list(map(Ridge, basis.features, self.labels, self.weights if name == "joint" else self.shares))
+            name: list(
+                map(Ridge, basis.features, self.labels, self.weights if name == "joint" else self.shares, self.copies)
+            )
             for name, basis in self.bases.items()
         }
         self.mixes = [self._mix(i) for i in range(len(sources))]
@@ -159,7 +165,7 @@ class _Builder:
         missed = {view: ridges[i].unexplained for view, ridges in self.ridges.items()}
         svm: Linear = {("svm", name): np.eye(Y.shape[1])}
         view, near, missed["nearest"] = self._closest(i, "direction", "joint")
-        self.panel.neighbours["neighbours", name], nearest = (view, near), {("neighbours", name): Y[self.fair[i]]}
+        self.panel.neighbours["neighbours", name], nearest = (view, near), {("neighbours", name): Y[self.anchors[i]]}
         linear, missed["linear"] = self._linear(i, name)
         mix = 0.5 if self.classes is not None else 1 / (1 + (missed["nearest"] / max(missed["direction"], 1e-9)) ** 2)
         opinions = {
@@ -214,17 +220,17 @@ class _Builder:
 
     def _closest(self, i: int, usual: str, other: str) -> tuple[str, Neighbours, float]:
         """The view in which a source row's neighbours best tell its label, and the share of variance that they miss."""
-        Y, found = self.labels[i][self.fair[i]], []
+        Y, found = self.labels[i][self.anchors[i]], []
         tried = draw(len(Y), 512, self.rng)
         for view in (usual, other):
-            near = Neighbours(self.rows[view][i][self.fair[i]], 6, 4.0)
+            near = Neighbours(self.rows[view][i][self.anchors[i]], 6, 4.0)
             errors = near.weights(near.anchors[tried], skip_self=True) @ Y - Y[tried]
             found.append((view, near, float((errors**2).sum(axis=1).mean() / (Y.var(axis=0).sum() or 1.0))))
         return found[found[1][2] + 0.01 < 0.9 * found[0][2]]
 
     def _linear(self, i: int, name: str) -> tuple[Linear, float]:
         S, Y, shares = self.rows["own"][i], self.labels[i], self.shares[i]
-        ridge, present = Ridge(S, Y, shares), np.flatnonzero(Y.any(axis=0))
+        ridge, present = Ridge(S, Y, shares, self.copies[i]), np.flatnonzero(Y.any(axis=0))
         if self.classes is None or len(present) < 2:
             return {("view", "own"): ridge.coef, ("one", ""): ridge.constant[None]}, ridge.unexplained
         # Fitted with the classes evened out, which ranks a rare one better; the intercepts restore the shares.
@@ -240,7 +246,7 @@ class _Builder:
         errors = ((softmax(S @ coef[:-1] + coef[-1], axis=1) - Y[:, present]) ** 2).sum(axis=1)
         missed = shares @ errors / len(Y) / (1 - ((shares @ Y / len(Y)) ** 2).sum())
         # That is the error on the rows it was fitted to, which flatters it by about this much.
-        flattery = 2 * coef[:, 1:].size / (len(Y) - counts.max())
+        flattery = 2 * coef[:, 1:].size / (len(Y) - counts.max()) / np.mean(1 / self.copies[i])
         return {("logistic", name): np.eye(Y.shape[1])[present]}, min(
             ridge.unexplained, missed + flattery * min(missed + 0.2, 0.5)
         )

@@ -66,24 +66,24 @@ class Basis:
 
 
 class Ridge:
-    """Weighted ridge regression whose penalty is chosen by leaving one row out.
+    """Weighted ridge regression whose penalty is chosen by leaving one row out, with its equals: `copies` rows in all.
 
     `unexplained` is the held-out share of the labels' variance that it misses.
     """
 
-    def __init__(self, P: Array, Y: Array, weights: Array) -> None:
+    def __init__(self, P: Array, Y: Array, weights: Array, copies: Array | float = 1.0) -> None:
         centre, mean = np.average(P, axis=0, weights=weights), np.average(Y, axis=0, weights=weights)
         root = np.sqrt(weights)[:, None]
         P, Y = ((P - centre) * root).astype(np.float32), (Y - mean) * root
         self.values, self.vectors = spectrum(P)
-        U, size = P @ self.vectors, np.sqrt((Y**2).sum()) or 1.0
+        U, size = P @ self.vectors, np.sqrt(((Y**2).sum(axis=1) / copies).sum()) or 1.0
         Y = (Y / size).astype(np.float32)
         along, squares = U.T @ Y, U * U
         self.unexplained, best = np.inf, np.zeros_like(along)
         for penalty in PENALTIES:
             shrink = 1 / (self.values + np.float32(penalty))
-            kept = np.maximum(1 - squares @ shrink - weights / weights.sum(), 1e-3)
-            loss = float((((Y - U @ (along * shrink[:, None])) ** 2).sum(axis=1) / kept**2).sum())
+            kept = np.maximum(1 - copies * (squares @ shrink + weights / weights.sum()), 1e-3)
+            loss = float((((Y - U @ (along * shrink[:, None])) ** 2).sum(axis=1) / (copies * kept**2)).sum())
             if loss < 0.99 * self.unexplained:
                 self.unexplained, best = loss, along * shrink[:, None]
         self.coef = size * (self.vectors @ best).astype(float)

@@ -1,0 +1,132 @@
+"""Labelled target rows that come again, or nearly so, with the same label. The experts learn each once."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from scipy.spatial import KDTree
+
+from tlstream.kernels.compiled import compiled, reads
+from tlstream.state import stored
+from tlstream.transfer.blend.labels import HORIZON, LabelTable, Rows
+from tlstream.transfer.copies import DIRECTIONS, ROUNDING, Sketch, by_chance, disputed, first_equal
+from tlstream.transfer.experts.building import CROWD, coded
+from tlstream.transfer.nystroem import stack
+
+ACCIDENTS = 0.01  # the share of unrelated rows that come within twice the reach of a known one
+
+
+@compiled(reads(types.float64, 2), types.float64[:, ::1], types.int64, reads(types.float64), types.int64[::1])
+def _locate(Z: np.ndarray, places: np.ndarray, count: int, reach: np.ndarray, found: np.ndarray) -> int:
+    """Find each row among the first `count` columns of `places`, or add it while there is room. Return the count."""
+    room = count < places.shape[1]
+    for row in range(len(Z)):
+        if room and count == places.shape[1]:
+            break
+        radius, leading = reach[min(count, len(reach) - 1)], Z[row, 0]
+        for place in range(count):
+            if abs(places[0, place] - leading) <= radius:
+                distance = 0.0
+                for direction in range(DIRECTIONS):
+                    distance += (places[direction, place] - Z[row, direction]) ** 2
+                if distance <= radius * radius:
+                    found[row] = place
+                    break
+        if room and found[row] < 0:
+            for direction in range(DIRECTIONS):
+                places[direction, count] = Z[row, direction]
+            found[row], count = count, count + 1
+    return count
+
+
+@stored("Repeats")
+class Repeats:
+    """The places of the held labels, with the label at each and how often it was `heard`; 0 if labels there differ."""
+
+    def __init__(self, by_class: bool) -> None:
+        self.copies = LabelTable(by_class)
+        """The latest rows that were set aside, in case their labels are corrected."""
+        self.count = 0
+        self.expires = 0
+        """The number of labels at which `survey` is due."""
+        self.sketch: Sketch | None = None
+        self.reach = self.places = self.labels = self.heard = np.empty(0)
+
+    def survey(self, target: Any, pools: list[Any], table: LabelTable) -> None:
+        """Settle from a sample of the `target` how close a copy is, and find the held rows' places again."""
+        sketch, everyone = Sketch(target), stack([target, *pools])
+        Z = sketch(everyone)
+        distinct = first_equal(Z) == np.arange(len(Z))
+        self.sketch = None if not distinct.all() and by_chance(everyone[distinct]) else sketch
+        self.places, self.heard = np.empty((DIRECTIONS, 0)), np.empty(0, int)
+        if self.sketch:
+            self.reach = _reach(Z[: target.shape[0]][distinct[: target.shape[0]]])
+            if held := [*table.blocks, *self.copies.blocks]:
+                rows = Rows.join(held)
+                self._hear(rows, len(rows))
+
+    def sift(self, rows: Rows) -> Rows:
+        """Set the copies aside, and return the rest. Only as many are examined as the table of labels can hold."""
+        if not self.sketch:
+            return rows
+        # The last rows are those that the table keeps.
+        copy = self._hear(rows[::-1], min(len(rows), HORIZON))[::-1]
+        if not copy.any():
+            return rows
+        copies = rows[copy]
+        copies.serial = self.copies.count + np.arange(len(copies))
+        self.copies.add(copies)
+        self.count += len(copies)
+        return rows[~copy]
+
+    def correct(self, ids: np.ndarray, y: np.ndarray) -> Rows | None:
+        """Hand back the copies whose labels these change. `ids` are sorted and distinct."""
+        if not len(serials := self.copies.correct(ids, y)):
+            return None
+        self.count -= len(serials)
+        return self.copies.withdraw(serials)
+
+    def forget(self) -> None:
+        """The labels have changed meaning, so the copies so far say nothing."""
+        self.copies.blocks, self.heard = [], np.minimum(self.heard, 1)
+
+    def recall(self, X: Any, answers: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
+        """Move the answers for rows that were labelled alike n times towards that label, all but 1/n of the way."""
+        if not self.sketch or not len(known := np.flatnonzero(self.heard > 1)):
+            return answers
+        found, reach = np.full(X.shape[0], -1), self.reach[: len(self.heard) + 1][-1:]
+        _locate(self.sketch(X), self.places.take(known, axis=1), len(known), reach, found)
+        if len(rows := np.flatnonzero(found >= 0)):
+            places = known[found[rows]]
+            said = self.labels[places] if classes is None else coded(self.labels[places], classes)
+            answers[rows] = said + (answers[rows] - said) / self.heard[places, None]
+        return answers
+
+    def _hear(self, rows: Rows, room: int) -> np.ndarray:
+        """Note the rows until they have shown `room` new places. Return a mask of the copies."""
+        assert self.sketch
+        known, found = len(self.heard), np.full(len(rows), -1)
+        places = np.hstack([self.places, np.empty((DIRECTIONS, room))])
+        count = _locate(self.sketch(rows.X), places, known, self.reach, found)
+        found = found[found >= 0]
+        touched, first, group, times = np.unique(found, return_index=True, return_inverse=True, return_counts=True)
+        y, old = rows.y[: len(found)], touched < known
+        self.places = np.ascontiguousarray(places[:, :count])
+        self.labels = np.concatenate([self.labels, y[first[~old]]]) if known else y[first]
+        self.heard = np.concatenate([self.heard, np.zeros(count - known, int)])
+        agreed = ~disputed(first[group], y)[first] & (~old | (self.heard[touched] > 0))
+        agreed &= (self.labels[touched] == y[first]).reshape(len(first), -1).all(axis=1)
+        self.heard[touched] = agreed * (self.heard[touched] + times)
+        copy = np.zeros(len(rows), bool)
+        copy[: len(found)] = agreed[group]
+        copy[first[~old]] = False
+        return copy
+
+
+def _reach(Z: np.ndarray) -> np.ndarray:
+    """For each number of known places, how near a row must be to count as a copy. `Z` are distinct target rows."""
+    if len(Z) < CROWD:
+        return np.array([ROUNDING])
+    gaps = np.sort(KDTree(Z).query(Z, k=[2])[0].ravel())
+    shares = np.minimum(ACCIDENTS * len(Z) / np.arange(1, HORIZON + 1), 0.5)
+    return np.maximum(gaps[(shares * len(Z)).astype(int)] / 2, ROUNDING)
