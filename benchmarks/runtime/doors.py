@@ -7,6 +7,7 @@ from scipy import sparse
 from benchmarks.figures import publish, table
 from benchmarks.runtime.commands import as_table, parquet, seconds, timed
 from tlstream import TransferClassifier, load, save
+from tlstream.runtime.sizing import ROWS_FOR_RAY
 
 
 def clusters(rows, width, classes, filled=None):
@@ -47,7 +48,9 @@ def _source_row(name, store, X, y):
     job = ["run", "--source", parquet(f"{store}.parquet", as_table(X, y)), "--label", "label", "--store", store]
     gamma = 1 / X.shape[1]
     fit, _ = seconds(lambda: TransferClassifier(C=1, gamma=gamma).fit(X, y, sample_domain=0))
-    ran, again = (timed(*job, "--C", 1, "--gamma", gamma, "--workers", 1).whole for _ in range(2))
+    # The estimator has one thread, and so has a job that is small enough to do without Ray.
+    one = ["--workers", 1] * (len(y) >= ROWS_FOR_RAY)
+    ran, again = (timed(*job, "--C", 1, "--gamma", gamma, *one).whole for _ in range(2))
     model = load(store)
     encoded = model.schema_.transform(as_table(X))
     predict, _ = seconds(lambda: model.predict_proba(encoded))
@@ -68,7 +71,7 @@ def _target():
         "2,000,000 unlabelled rows, Parquet": (parquet("unlabelled.parquet", as_table(X)), None),
         "2,000,000 labelled rows, CSV": ("labelled.csv", y),
     }
-    job = ["run", "--source", parquet("source.parquet", as_table(source, known)), "--label", "label", "--workers", 1]
+    job = ["run", "--source", parquet("source.parquet", as_table(source, known)), "--label", "label"]
     rows = []
     for number, (name, (path, labels)) in enumerate(inputs.items()):
         model = TransferClassifier(random_state=0)

@@ -59,8 +59,8 @@ def workers(data):
     rows = [
         row("`TransferClassifier.fit`, rows in memory", alone, 0, alone, "itself"),
         row("Two such processes at once, half the rows each", pair, 0, alone, "one process"),
-        row("`run`, one worker", *one, alone, "the estimator"),
-        row("`run`, two workers", *two, one.whole, "one worker"),
+        row("`run --workers 1`, on Ray", *one, alone, "the estimator"),
+        row("`run --workers 2`, on Ray", *two, one.whole, "one worker"),
     ]
     publish("workers", table(["5 million rows", "Seconds", "Of which start-up", "Rows/s", "Rate"], rows))
 
