@@ -8,7 +8,7 @@ import numpy as np
 
 from tlstream.state import stored
 from tlstream.transfer.blend.corrections import Correction
-from tlstream.transfer.blend.labels import HORIZON, JUDGES, LabelTable, Rows, in_true_shares, recent
+from tlstream.transfer.blend.labels import HORIZON, JUDGES, SPARE_JUDGES, LabelTable, Rows, in_true_shares, recent
 from tlstream.transfer.blend.local import Local
 from tlstream.transfer.blend.minimax import MOST_CLASSES, Minimax
 from tlstream.transfer.blend.teacher import Teacher
@@ -19,7 +19,6 @@ from tlstream.transfer.experts.roster import FROM_A_SOURCE, ROLES, TARGET_ONLY, 
 from tlstream.transfer.scale import plausible, tamed
 from tlstream.transfer.source import SourceSummary
 
-SPARE_JUDGES = 48  # older ones, shared by the classes
 SLACK = 32  # rows retire this many at a time
 REWEIGH = 1 / 16  # the share of new judges at which the weights, and the experts without any, are brought up to date
 CENTRED_FROM = 4  # labels

@@ -13,6 +13,7 @@ from tlstream.transfer.pool import ranks
 HORIZON = 3072  # the latest labels, which can be corrected
 RESERVE = 512  # older ones, shared by the classes, so that a rare or early class stays
 JUDGES = 256  # the latest labels, on which the experts are weighed
+SPARE_JUDGES = 48  # older ones, shared by the classes
 BLOCK = 64
 REMEMBERED_IDS = 1 << 20
 FAINTEST = 1e-3

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tlstream.state import stored
-from tlstream.transfer.blend.labels import JUDGES, LabelTable, Rows
+from tlstream.transfer.blend.labels import JUDGES, SPARE_JUDGES, LabelTable, Rows, recent
 from tlstream.transfer.source import SourcePlan, SourceSummary, plan_source
 
 FIRST = 2 * JUDGES  # labels before there is an SVM
@@ -14,7 +14,7 @@ MOST = 2048  # labels between two lessons
 
 @stored("TargetTeacher")
 class Teacher:
-    """Teaches the labels in growing lessons. The last rows of each are put to the SVM before it learns them."""
+    """Teaches the labels in growing lessons. Rows that will judge it are put to the SVM before it learns them."""
 
     def __init__(self, settings: dict[str, Any]) -> None:
         self.settings = settings
@@ -32,11 +32,19 @@ class Teacher:
         """`rows` are the table's, and any that are about to join it."""
         end = int(rows.serial[-1]) + 1
         self._plan(rows[rows.serial < end - JUDGES], end - JUDGES, borrowed)
-        self._update(rows[(rows.serial >= self.taught) & (rows.serial < end - JUDGES)])
+        few = classes is not None and len(classes) <= SPARE_JUDGES
+        judging = recent(
+            np.unique(rows.y, return_inverse=True)[1] if few else np.zeros(len(rows)), JUDGES, SPARE_JUDGES
+        )
+        new = rows.serial >= self.taught
+        self._update(rows[new & ~judging])
         assert self.summary
-        test = rows[rows.serial >= end - JUDGES]
-        self.tested, self.answers, self.classes = test.serial, self.summary.answer(test.X, classes), classes
-        self._update(test)
+        judges, old = rows[judging], ~new[judging]
+        answers = self.summary.answer(judges.X, classes)
+        if old.any():
+            answers[old] = self.held_out(judges.serial[old], answers[old], classes)
+        self.tested, self.answers, self.classes = judges.serial, answers, classes
+        self._update(judges[~old])
         self.taught = end
 
     def forget(self, serials: np.ndarray, table: LabelTable) -> None:
