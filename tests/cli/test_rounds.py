@@ -69,6 +69,19 @@ def test_ask_does_not_overwrite_labels_that_have_not_been_read(cli):
     assert code == 2 and "has not read (3)" in err and Path("todo.csv").read_bytes() == before
 
 
+def test_a_new_job_says_so_if_it_does_not_join_on_a_column_called_id(cli):
+    csv.write_csv(rings(20).append_column("id", pa.array(range(20))), "numbered.csv")
+
+    def says(store, *more):
+        code, _, err = cli("run", "--source", "source.csv", "--label", "ring", "--store", store, *more)
+        assert code == 0
+        return "not by the column 'id'" in err
+
+    assert says("a", "--target", "numbered.csv")
+    assert not says("b", "--target", "numbered.csv", "--id", "id")
+    assert not says("c", "--target", "target.csv")
+
+
 def test_predict_does_not_overwrite_its_input(cli):
     before = Path("target.csv").read_bytes()
     code, _, err = cli("predict", "store", "target.csv", "-o", "./target.csv")

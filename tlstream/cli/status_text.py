@@ -1,7 +1,6 @@
 """A store's status in words."""
 
 import time
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -78,7 +77,8 @@ def _model(model: About) -> Iterator[tuple[str, str]]:
         few = f"too few labelled rows ({rare['positives']}) to score it"
         yield "Rare class", f"{rare['class']}: {shares if rare['enough'] else few}"
     if model["experts"]:
-        yield "Experts", ", ".join(f"{name} {weight:.0%}" for name, weight in Counter(model["experts"]).most_common())
+        heaviest = sorted(model["experts"].items(), key=lambda expert: -expert[1])
+        yield "Experts", ", ".join(f"{name} {weight:.0%}" for name, weight in heaviest)
     for name, source in model["sources"].items():
         facts = [f"{source['rows']:,} rows", f"weight {_figure(source['weight'], 'accuracy')}"]
         if source["effective_rows"] is not None:

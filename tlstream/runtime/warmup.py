@@ -62,8 +62,9 @@ def warm_up(state: Checkpoint) -> WarmUp:
     if state.latest is None and not sources and not any(feed.live for feed in feeds):
         check_target_alone(state.schema, samples)
     if state.latest is None:
-        _check_ids(state.schema, [table for feed, table in samples if feed.role == "target"])
-        _announce(state.schema)
+        target = [table for feed, table in samples if feed.role == "target"]
+        _check_ids(state.schema, target)
+        _announce(state.schema, target)
     return WarmUp(feeds, new)
 
 
@@ -189,8 +190,14 @@ def _check_ids(schema: Schema, target: list[pa.Table]) -> None:
         raise InputError(f"{schema.id_name!r} has {distinct:,} values in {total:,} target rows, so it is no id (--id)")
 
 
-def _announce(schema: Schema) -> None:
+def _announce(schema: Schema, target: list[pa.Table]) -> None:
     verb = "classifying" if schema.task == "classify" else "regressing on"
     log.info("task: %s %s from %d columns", verb, ", ".join(map(repr, schema.labels)), len(schema.columns))
     for name, why in schema.left_out.items():
         log.info("left out %r: %s", name, why)
+    if not schema.roles.id and any(resolve(schema.id_name, table.column_names) for table in target):
+        log.info(
+            "late labels will find target rows by their place, as ask lists them, and not by the column %r; "
+            "for that, start a new store with --id",
+            schema.id_name,
+        )
