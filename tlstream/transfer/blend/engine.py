@@ -25,7 +25,7 @@ SAMPLE = 1280  # unlabelled target rows
 MOST_SOURCES = 64
 TESTED = 512  # of a large batch, this many rows at the end are scored before they are learned
 SHUFFLED = 12  # a longer batch is learned in a random order
-CHUNK = 4096
+CHUNK = 1024
 FADE = 0.3  # what is left of a label when the rows have moved on
 OUTDATED = 6.0  # how many labels all earlier ones count for when the labels have changed meaning
 

@@ -10,32 +10,57 @@ from tlstream.state import stored
 
 GRAPH_RANK = 64
 TILE = 64  # rows whose products with the anchors stay in the CPU's cache
+LANES = 64
 SAME = 1e-10  # squared distances that differ by less are rounding apart
 
 
-def squared_distances(A: np.ndarray, B: np.ndarray) -> np.ndarray:
-    """In float64, so that a row's answer does not depend on the rows that it was sent with."""
-    D = A @ (-2 * B.T)
-    D += np.einsum("ij,ij->i", A, A)[:, None]
-    D += np.einsum("ij,ij->i", B, B)
-    return np.maximum(D, 0.0, out=D)
+def squared_distances(A: np.ndarray, B: np.ndarray, factor: float = 1.0) -> np.ndarray:
+    """Times `factor`. In float64, so that a row's answer does not depend on the rows that it was sent with."""
+    A, B = np.asarray(A, float), np.asarray(B, float)
+    D = A @ B.T
+    _complete(D, np.vecdot(A, A), np.vecdot(B, B), factor)
+    return D
+
+
+@compiled(types.float64[:, ::1], reads(types.float64), reads(types.float64), types.float64)
+def _complete(products: np.ndarray, left: np.ndarray, right: np.ndarray, factor: float) -> None:
+    for row in range(len(left)):
+        line, own = products[row], left[row]
+        for column in range(len(right)):
+            line[column] = factor * max(own + right[column] - 2 * line[column], 0.0)
 
 
 @compiled(reads(types.float64, 2), reads(types.float64), types.int64[:, ::1], types.float64[:, ::1])
 def _least(products: np.ndarray, norms: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
     """Keep, in order, each row's least values of norms - 2·products. Of equal ones, the first wins."""
-    last = values.shape[1] - 1
+    last, lows, lanes = values.shape[1] - 1, np.empty(LANES), np.empty(LANES, np.int64)
     for row in range(len(products)):
-        bar = np.inf
-        for column in range(len(norms)):
-            value = norms[column] - 2 * products[row, column] + SAME
-            if value < bar:
-                at = last
-                while at > 0 and values[row, at - 1] > value:
-                    values[row, at], places[row, at] = values[row, at - 1], places[row, at - 1]
-                    at -= 1
-                values[row, at], places[row, at] = value - SAME, column
-                bar = values[row, last]
+        # The least value of every `LANES`th column comes at vector speed, and rules out most lanes.
+        line, lows[:] = products[row], np.inf
+        for start in range(0, len(norms), LANES):
+            given, taken = norms[start : start + LANES], line[start : start + LANES]
+            for lane in range(len(given)):
+                value = given[lane] - 2 * taken[lane]
+                lows[lane] = value if value < lows[lane] else lows[lane]
+        bar, count = -np.inf, 0
+        for group in range(last + 1):
+            least = np.inf
+            for lane in range(group, LANES, last + 1):
+                least = min(least, lows[lane])
+            bar = max(bar, least + 3 * SAME)
+        for lane in range(LANES):
+            lanes[count], count = lane, count + (lows[lane] < bar)
+        for start in range(0, len(norms), LANES):
+            for turn in range(count):
+                column = start + lanes[turn]
+                value = norms[column] - 2 * line[column] + SAME if column < len(norms) else np.inf
+                if value < bar:
+                    at = last
+                    while at > 0 and values[row, at - 1] > value:
+                        values[row, at], places[row, at] = values[row, at - 1], places[row, at - 1]
+                        at -= 1
+                    values[row, at], places[row, at] = value - SAME, column
+                    bar = min(bar, values[row, last])
 
 
 @stored("Neighbours")

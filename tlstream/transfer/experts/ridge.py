@@ -13,8 +13,7 @@ Array = np.ndarray
 def expand(Z: Array, landmarks: Array) -> Array:
     """[k(z, landmarks), z, 1]. All that an expert does in a view is linear in these columns."""
     R = np.empty((len(Z), len(landmarks) + Z.shape[1] + 1))
-    D = squared_distances(Z, landmarks)
-    R[:, : len(landmarks)] = np.exp(np.multiply(D, -0.5, out=D), out=D)
+    np.exp(squared_distances(Z, landmarks, -0.5), out=R[:, : len(landmarks)])
     R[:, len(landmarks) : -1], R[:, -1] = Z, 1.0
     return R
 

@@ -103,7 +103,7 @@ class View:
 
 
 def _lengths(Z: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.einsum("ij,ij->i", Z, Z))
+    return np.sqrt(np.vecdot(Z, Z))
 
 
 def _reined(Z: np.ndarray) -> np.ndarray:
