@@ -96,7 +96,8 @@ def ablation(results):
         needed = [results[task]["no source", role] for task in CLASSIFY if ("no source", role) in results[task]]
         costs.append(f"{np.mean(needed):+.2f}" if needed else "")
         most = max(classifying, key=lambda task, role=role: cost(task, role))
-        rows.append([f"`{role}`", f"{alone:.1f}", *costs, f"{relative:+.1%}", f"{most} {cost(most, role):+.1f}"])
+        names = ", ".join(f"`{name}`" for name in role.split(" + "))
+        rows.append([names, f"{alone:.1f}", *costs, f"{relative:+.1%}", f"{most} {cost(most, role):+.1f}"])
     return table(
         [
             "Expert",

@@ -13,6 +13,7 @@ from tlstream import TransferClassifier, TransferRegressor
 
 COUNTS = BUDGETS[:-1]
 ASKED_AT_ONCE = 8
+TOGETHER = (("corrected", "aligned", "linear"), ("neighbours", "self_trained", "graph", "remapped"))
 RARE_SHARE, RARE_SOURCE, RARE_COUNTS = 0.005, 10_000, (128, 1024, 4096)
 
 
@@ -34,14 +35,14 @@ def taught(model, split, ask):
 
 
 def ablated(model, split):
-    """The loss of each role alone, and of the blend weighed again without it."""
+    """The loss of each role or group of roles alone, and of the blend weighed again without it."""
     committee = model.engine_.committee
     blocks, roles = committee.blocks(split.X_test), np.array([role for role, _ in committee.keys])
-    for role in dict.fromkeys(roles.tolist()):
-        for name, weights in (
-            ("alone", (roles == role) / np.sum(roles == role)),
-            ("without", committee.weigh(roles != role)),
-        ):
+    groups = {role: roles == role for role in roles.tolist()} | {" + ".join(g): np.isin(roles, g) for g in TOGETHER}
+    for role, members in groups.items():
+        if not members.any():
+            continue
+        for name, weights in (("alone", members / members.sum()), ("without", committee.weigh(~members))):
             F = blocks.apply(committee.function(weights))
             yield (name, role), loss(F if committee.classes is None else committee.classes[F.argmax(1)], split.y_test)
 
