@@ -34,6 +34,15 @@ def test_copies_are_counted_and_change_nothing_for_other_rows(adapted, reds, row
     assert np.mean((model.predict_proba(X[600:]) == before).all(axis=1)) > 0.99
 
 
+def test_near_copies_that_flood_the_unlabelled_rows_too_are_found(adapted, reds):
+    (X, y), model, rng = reds, adapted(), np.random.default_rng(0)
+    rows = np.tile(np.arange(600, 610), 10)
+    for _ in range(12):
+        near = X[rows] + 0.01 * X.std(axis=0) * rng.normal(size=(100, 11))
+        model.partial_fit(near).partial_fit(near, y[rows])
+    assert model.status()["copies"] == 1190
+
+
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
 def test_copies_within_one_long_batch_are_found_without_a_source(reds, form):
     (X, y), rows = reds, np.tile(np.arange(100), 50)

@@ -136,7 +136,8 @@ class Engine:
     def _survey(self, arriving: Rows | None) -> None:
         repeats = self.repeats = self.repeats or Repeats(self.classify)
         rng = np.random.default_rng(self.labels)
-        repeats.survey(self._target_rows(arriving, rng), [s.sample.X for s in self.sources.values()], self.table)
+        pools = [summary.sample.X for summary in self.sources.values()]
+        repeats.survey(self._target_rows(arriving, rng), pools, self.table, arriving)
         labels = self.labels + len(arriving or ())
         repeats.expires = labels + min(2 * labels, HORIZON // 2)
 

@@ -50,20 +50,32 @@ class Repeats:
         self.expires = 0
         """The number of labels at which `survey` is due."""
         self.sketch: Sketch | None = None
+        self.unbiased = False
+        """Whether the sketch and the reach rest on unlabelled rows."""
         self.reach = self.places = self.labels = self.heard = np.empty(0)
 
-    def survey(self, target: Any, pools: list[Any], table: LabelTable) -> None:
+    def survey(self, target: Any, pools: list[Any], table: LabelTable, arriving: Rows | None) -> None:
         """Settle from a sample of the `target` how close a copy is, and find the held rows' places again."""
+        held = [*table.blocks, *self.copies.blocks]
+        labelled = [rows.X for rows in held] + ([arriving.X[-HORIZON:]] if arriving else [])
         sketch, everyone = Sketch(target), stack([target, *pools])
         Z = sketch(everyone)
         distinct = first_equal(Z) == np.arange(len(Z))
-        self.sketch = None if not distinct.all() and by_chance(everyone[distinct]) else sketch
+        if not distinct.all() and by_chance(everyone[distinct]):
+            self.sketch, self.unbiased = None, False
+        else:
+            Z = Z[: target.shape[0]][distinct[: target.shape[0]]]
+            # Near copies among the labelled rows would make their own spacing seem the usual one.
+            both = np.vstack([*map(sketch, labelled), Z])
+            unlabelled = Z[first_equal(both)[-len(Z) :] >= len(both) - len(Z)]
+            if len(unlabelled) >= CROWD:
+                self.sketch, self.reach, self.unbiased = sketch, _reach(unlabelled), True
+            elif not self.unbiased:
+                self.sketch, self.reach = sketch, _reach(Z)
         self.places, self.heard = np.empty((DIRECTIONS, 0)), np.empty(0, int)
-        if self.sketch:
-            self.reach = _reach(Z[: target.shape[0]][distinct[: target.shape[0]]])
-            if held := [*table.blocks, *self.copies.blocks]:
-                rows = Rows.join(held)
-                self._hear(rows, len(rows))
+        if self.sketch and held:
+            rows = Rows.join(held)
+            self._hear(rows, len(rows))
 
     def sift(self, rows: Rows) -> Rows:
         """Set the copies aside, and return the rest. Only as many are examined as the table of labels can hold."""

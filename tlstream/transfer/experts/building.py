@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from tlstream.transfer.copies import originals
@@ -237,7 +236,8 @@ class _Builder:
         counts = Y.sum(axis=0)[present]
         even = np.maximum(counts.mean() / counts / 2, 1.0)
         codes = Y[:, present].argmax(axis=1)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        # A rough fit serves, so it need not converge, and a class may have a single row.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
             # C goes in as a weight on every row, because scikit-learn's name for it depends on the version.
             fitted = LogisticRegression(max_iter=40).fit(S, codes, 0.3 * min(S.shape[1], 30) * even[codes])
         coef = self.panel.logistic[name] = np.zeros((S.shape[1] + 1, len(present)))
