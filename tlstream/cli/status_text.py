@@ -69,6 +69,8 @@ def _model(model: About) -> Iterator[tuple[str, str]]:
         guess = "always the commonest class" if metric == "accuracy" else "always the mean"
         rivals = {"source_only": "source only", "target_only": "target only", "baseline": guess}
         yield heading, ", ".join(f"{name} {_figure(score[key], metric)}" for key, name in rivals.items())
+    if copies := model.get("copies"):
+        yield "Copies", f"{copies:,} labels only repeat another row and its label; each such row is learned once"
     if rare := model["rare"]:
         shares = ", ".join(
             f"{key.replace('_', ' ')} {_figure(rare[key], 'accuracy')}"
@@ -88,7 +90,7 @@ def _model(model: About) -> Iterator[tuple[str, str]]:
             facts.append("hardly overlaps the target")
         yield "Sources", f"{name}: {', '.join(facts)}"
     if (drift := model["drift"])["events"]:
-        state = "the target is moving: old labels are fading" if drift["detected"] else "none now"
+        state = "the target is moving, and the model follows it" if drift["detected"] else "none now"
         times = "once" if drift["events"] == 1 else f"{drift['events']} times"
         yield "Drift", f"{state}; seen {times}, last at target row {drift['last_at_row']:,}"
 
