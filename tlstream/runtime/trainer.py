@@ -1,5 +1,6 @@
 """A shard's summaries of the sources: gathering rows for them, updating them, and handing them over."""
 
+import ctypes
 import time
 from collections import defaultdict
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -88,4 +89,12 @@ class Trainer:
             part = pack({name: summary for name, summary in self.summaries.items() if summary.rows})
             self.ready.append((part, self.unpacked))
             self.unpacked = []
+            if self.live:
+                _release_free_memory()
             self.next_handover = time.monotonic() + max(HANDOVER_SECONDS, 20 * (time.monotonic() - began))
+
+
+def _release_free_memory() -> None:
+    """glibc keeps what the solver frees. With subsets of every size, a shard would hold ever more of it."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
