@@ -65,6 +65,14 @@ def test_arrow_messages_fit_the_topics_own_limit_and_fill_every_partition(broker
         feed([pa.table({"note": ["x" * 30_000]})], broker.uri(name), KafkaAccess(), format="json")
 
 
+def test_timestamps_keep_the_files_order_across_partitions_so_that_a_correction_wins(broker):
+    name = broker.topic(partitions=3)
+    feed([pa.table({"n": range(2000)})], broker.uri(name), KafkaAccess(), format="json")
+    messages = sorted(received(broker, name), key=lambda message: (message.timestamp, message.partition))
+    assert [json.loads(message.value)["n"] for message in messages] == list(range(2000))
+    assert min(Counter(message.partition for message in messages).values()) > 400
+
+
 @pytest.mark.parametrize("format", ["json", "arrow"])
 def test_a_rate_spreads_the_rows_over_time(broker, format):
     name = broker.topic()

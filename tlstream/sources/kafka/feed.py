@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import repeat
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -23,6 +24,7 @@ _DEFAULT_LIMIT = 1_000_000
 _ENVELOPE = 128
 _UNCONFIRMED_BYTES = 8 << 20
 _TICK = 0.05
+_LONGEST_TURN = {"arrow": 1, "json": 512}
 
 
 def feed(
@@ -64,8 +66,9 @@ def feed(
             confirmed, held = confirmed + rows, held - size
 
     try:
-        for turn, (message, rows) in enumerate(each for piece in pieces for each in write(piece, limit - _ENVELOPE)):
-            receipt = producer.send(connection.topic, message, partition=targets[turn % len(targets)])
+        turns = _turns(targets, _LONGEST_TURN[format])
+        for message, rows in (each for piece in pieces for each in write(piece, limit - _ENVELOPE)):
+            receipt = producer.send(connection.topic, message, partition=next(turns))
             unconfirmed.append((receipt, len(message) + 1024, rows))
             held += len(message) + 1024
             confirm(_UNCONFIRMED_BYTES)
@@ -79,6 +82,20 @@ def feed(
         with suppress(errors.KafkaTimeoutError):
             producer.close(timeout=5)
     return confirmed
+
+
+def _turns(partitions: list[int], longest: int) -> Iterator[int]:
+    """The partition for each message. Turns double in length up to `longest`.
+
+    Between partitions only timestamps say which of two labels for one id is the later, so no two turns share one.
+    """
+    length = 1
+    while True:
+        for partition in partitions:
+            yield from repeat(partition, length)
+            if len(partitions) > 1:
+                time.sleep(0.001)
+        length = min(2 * length, longest)
 
 
 def _paced(tables: Iterable[pa.Table], rate: float | None) -> Iterator[pa.Table]:

@@ -31,7 +31,7 @@ def positions_in(progress: Progress, topic: str) -> dict[int, int]:
 
 
 class TopicReader:
-    """Fetches only when it is polled, so a slow learner leaves the backlog with the broker."""
+    """Fetches one step ahead of its polls, so a slow learner leaves the backlog with the broker."""
 
     def __init__(
         self, connection: Connection, progress: Progress, lane: int, lanes: int, mark: Any, follow: bool, skips: bool
