@@ -1,9 +1,11 @@
 """One worker's share of a topic's partitions."""
 
+import gc
 import time
 import zlib
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition, errors
@@ -28,6 +30,18 @@ def positions_in(progress: Progress, topic: str) -> dict[int, int]:
     """
     parts = ((split.rpartition("/"), spans) for split, spans in progress.items() if spans)
     return {int(number): spans[-1][1] for (name, _, number), spans in parts if name == topic and number.isdigit()}
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A poll makes several objects for each batch and no cycles. With small batches, searching doubles its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class TopicReader:
@@ -56,6 +70,7 @@ class TopicReader:
     def finished(self) -> bool:
         return not self._follow and not self._unfinished()
 
+    @_collector_paused()
     def poll(self, timeout: float) -> list[Block]:
         if blocks := self._take():
             return blocks
