@@ -7,7 +7,16 @@ import numpy as np
 
 from benchmarks.figures import IMAGES, publish, table
 from benchmarks.transfer.curves import COUNTS, RARE_COUNTS, measure, rare_precision
-from benchmarks.transfer.tasks import CLASSIFY, HELD_OUT, HELD_OUT_REGRESS, MISLEADING, RARE, REGRESS, TASKS
+from benchmarks.transfer.tasks import (
+    CLASSIFY,
+    HELD_OUT,
+    HELD_OUT_RARE,
+    HELD_OUT_REGRESS,
+    MISLEADING,
+    RARE,
+    REGRESS,
+    TASKS,
+)
 
 
 def run(data):
@@ -122,9 +131,9 @@ def log_losses(results):
 
 def rare(data):
     rows = []
-    for task, build in RARE.items():
-        ours, theirs, mean = np.mean([rare_precision(build, data, seed) for seed in range(3)], axis=0)
-        rows.append([task, f"{ours:.3f}", f"{theirs:.3f}", f"{mean:.2%}"])
+    for task, build in (RARE | HELD_OUT_RARE).items():
+        ours, theirs, mean = np.mean([rare_precision(build, data, seed) for seed in range(10)], axis=0)
+        rows.append([task + " (held out)" * (task in HELD_OUT_RARE), f"{ours:.3f}", f"{theirs:.3f}", f"{mean:.2%}"])
     counts = ", ".join(f"{count:,}" for count in RARE_COUNTS)
     header = [f"Average precision, at {counts} labels", "tlstream", "Class-weighted logistic", "Our mean probability"]
     return table(header, rows)

@@ -149,6 +149,10 @@ RARE = {
     "electricity_early_late": by_time("electricity", 0.4, 0.4, 1.0),
     "a9a_early_late": by_time("a9a", 0.4, 0.4, 1.0),
 }
+HELD_OUT_RARE = {
+    "w8a_short_long": by_rule("w8a", lambda X, at: (short := X.sum(1) <= np.median(X.sum(1)), ~short)),
+    "weather_early_late": by_time("noaa_weather", 0.3, 0.3, 1.0),
+}
 TASKS = CLASSIFY | MISLEADING | REGRESS | HELD_OUT | HELD_OUT_REGRESS
 
 

@@ -272,3 +272,14 @@ def test_with_unlabelled_rows_alone_it_can_ask_but_not_predict(blobs):
     with pytest.raises(NotFittedError, match="no label"):
         model.predict(X[:, :2])
     assert set(y[model.ask(X[:, :2], 4)]) == {0, 1, 2, 3}
+
+
+def test_a_rare_class_that_no_line_finds_is_not_left_to_the_linear_experts():
+    def bullseye(rows, seed):
+        X = np.random.default_rng(seed).normal(size=(rows, 4))
+        return X, (X[:, :2] ** 2).sum(axis=1) < 0.014
+
+    model, (X, y) = TransferClassifier().fit(*bullseye(8000, 0), sample_domain=0), bullseye(20_000, 1)
+    weights = model.partial_fit(X[:2000] + [0, 0, 1, 1]).status()["experts"]
+    assert weights.get("linear", 0) + weights.get("tlmpm", 0) < 0.2
+    assert average_precision_score(y, model.predict_proba(X + np.array([0, 0, 1, 1]))[:, 1]) > 10 * y.mean()

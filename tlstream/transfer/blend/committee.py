@@ -263,4 +263,6 @@ class Committee:
                 prior[number] *= self.table.total_weight(self.svms[""].rows) / 400
             elif role not in FROM_A_SOURCE and role != "tlmpm":
                 prior[number] *= labels / (labels + 4)
-        return prior * np.array([ROLES[role].rare for role, _ in self.keys]) ** self.rarity
+        straight = max(np.mean([match.get("straight", 1.0) for match in self.panel.matches.values()] or 1.0), 0.2)
+        roles = [ROLES[role] for role, _ in self.keys]
+        return prior * np.array([role.rare * straight**role.straight for role in roles]) ** self.rarity

@@ -196,6 +196,11 @@ class _Builder:
             self.panel.opinions[role, name] = opinion
             self.panel.priors[role, name] = (priors[role] + lead * (opinion is svm) / 2) / len(self.sources)
         self.panel.matches[name]["unexplained"] = best
+        if self.classes is not None:
+            # An expert that explains less than twice the small classes' share has found next to nothing.
+            smooth = max(1 - loss for view, loss in missed.items() if view != "nearest")
+            least = 2 * (1 - (shares @ Y).max() / len(Y)) + 1e-9
+            self.panel.matches[name]["straight"] = (1 - missed["linear"]) / max(smooth, min(least, 0.02))
 
     def _lead(self, i: int, name: str) -> float:
         """The odds on a source's SVM against its other experts, which have seen only the pool."""
@@ -221,6 +226,9 @@ class _Builder:
         """The view in which a source row's neighbours best tell its label, and the share of variance that they miss."""
         Y, found = self.labels[i][self.anchors[i]], []
         tried = draw(len(Y), 512, self.rng)
+        if self.classes is not None and len(tried) - Y[tried].sum(axis=0).max() < CROWD:
+            # So few rows of the other classes would make the figure a matter of luck.
+            tried = np.arange(len(Y))
         for view in (usual, other):
             near = Neighbours(self.rows[view][i][self.anchors[i]], 6, 4.0)
             errors = near.weights(near.anchors[tried], skip_self=True) @ Y - Y[tried]
