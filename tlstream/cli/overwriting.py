@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 from tlstream.errors import InputError
+from tlstream.runtime.join import find_late
 from tlstream.runtime.keys import keys_of
 from tlstream.runtime.sides import label_columns
 from tlstream.sources.files.open import open_files
@@ -41,5 +42,5 @@ def _unread_labels(path: str, store: Store, manifest: Manifest) -> int:
             rows = schema.encode(label_columns(schema, block.table))
             if rows.ids is not None:
                 keys = keys_of(rows.ids.filter(rows.labelled).drop_null())
-                count += len(keys) - len(received.find(keys, ["key"])[0])
+                count += len(keys) - len(find_late(received, keys)[0])
     return count

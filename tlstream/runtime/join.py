@@ -50,7 +50,7 @@ class Join:
 
     def _add_rows(self, rows: pa.Table, y: np.ndarray) -> list[Lesson]:
         keys, labelled = rows["key"].to_numpy(), np.flatnonzero(rows["labelled"].to_numpy())
-        awaited, early = self._find_late(keys)
+        awaited, early = find_late(self.labels, keys)
         # A late label is the later word on a row, so it outranks the one that the row carries.
         stands = ~np.isin(labelled, awaited)
         if "sent" in rows.column_names:
@@ -63,13 +63,6 @@ class Join:
             lessons.append(self._lesson(rows.take(awaited), label_values(early)))
         self.rows.append(rows)
         return lessons
-
-    def _find_late(self, keys: np.ndarray) -> tuple[np.ndarray, pa.Table | None]:
-        found, labels = self.labels.find(keys, ["label", "carried", *STAMP])
-        if not labels or "carried" not in labels.column_names:
-            return found, labels
-        late = labels["carried"].is_null().to_numpy()
-        return found[late], labels.filter(late)
 
     def _append(self, labels: pa.Table) -> None:
         self.labels.append(labels)
@@ -92,7 +85,7 @@ class Join:
         """Record labels. Return those that change what is known, and which of them are the first for their id."""
         late = late.take(_last_of_each(late["key"].to_numpy()))
         new, news, logged = np.ones((3, len(late)), bool)
-        known, before = self._find_late(late["key"].to_numpy())
+        known, before = find_late(self.labels, late["key"].to_numpy())
         if before:
             now = late.take(known)
             differs = (label_values(now) != label_values(before)).reshape(len(known), -1).any(axis=1)
@@ -129,6 +122,15 @@ class Join:
             "waiting_bytes": self.rows.bytes,
             "oldest_waiting_at": self.rows.segments[0].at if self.rows.segments else None,
         }
+
+
+def find_late(log: Log, keys: np.ndarray) -> tuple[np.ndarray, pa.Table | None]:
+    """`Log.find`, without the stamps of labels that came with their rows."""
+    found, labels = log.find(keys, ["label", "carried", *STAMP])
+    if not labels or "carried" not in labels.column_names:
+        return found, labels
+    late = labels["carried"].is_null().to_numpy()
+    return found[late], labels.filter(late)
 
 
 def _last_of_each(keys: np.ndarray) -> np.ndarray:
