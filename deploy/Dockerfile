@@ -1,5 +1,5 @@
 # One image for Ray's head and workers, the job and the server. From the repository's root:
-#   docker build -f deploy/Dockerfile -t tlstream:0.1.0 .
+#   docker build -f deploy/Dockerfile -t tlstream:0.2.0 .
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /src
 COPY pyproject.toml README.md LICENSE ./

@@ -5,7 +5,7 @@
 name: tlstream
 
 x-tlstream: &tlstream
-  image: tlstream:0.1.0
+  image: tlstream:0.2.0
   pull_policy: never
   init: true
   restart: unless-stopped

@@ -34,7 +34,7 @@ spec:
     env_vars:
       RAY_JOB_STOP_WAIT_TIME_S: "120"
   rayClusterSpec:
-    # As in the image: docker run --rm tlstream:0.1.0 ray --version
+    # As in the image: docker run --rm tlstream:0.2.0 ray --version
     rayVersion: "2.61.0"
     authOptions:
       mode: token
@@ -53,7 +53,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: head
-              image: tlstream:0.1.0
+              image: tlstream:0.2.0
               securityContext: &container-security
                 allowPrivilegeEscalation: false
                 capabilities: {drop: [ALL]}
@@ -89,7 +89,7 @@ spec:
             securityContext: *pod-security
             containers:
               - name: worker
-                image: tlstream:0.1.0
+                image: tlstream:0.2.0
                 securityContext: *container-security
                 envFrom:
                   - secretRef: {name: tlstream-job}

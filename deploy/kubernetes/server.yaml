@@ -20,7 +20,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: server
-          image: tlstream:0.1.0
+          image: tlstream:0.2.0
           command: [tlstream, serve, "s3://models/wine", --host=0.0.0.0, --port=8000]
           securityContext:
             allowPrivilegeEscalation: false

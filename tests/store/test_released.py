@@ -53,6 +53,9 @@ def write_store(label):
     table = table.append_column("radius", radius).append_column("id", pa.array([f"r{n}" for n in range(330)]))
     table = table.append_column("shift", pa.array(["day", "night", None] * 110))
     table = table.select(["id", "x", "y", "shift", label])
+    # A labelled row and a query are copies of another labelled row.
+    order = np.where(np.isin(np.arange(330), [201, 280]), 200, np.arange(330))
+    table = table.take(order).set_column(0, "id", table["id"])
     files = {
         "source": table[:150],
         "more_source": table[150:200],

@@ -280,6 +280,7 @@ def test_a_rare_class_that_no_line_finds_is_not_left_to_the_linear_experts():
         return X, (X[:, :2] ** 2).sum(axis=1) < 0.014
 
     model, (X, y) = TransferClassifier().fit(*bullseye(8000, 0), sample_domain=0), bullseye(20_000, 1)
-    weights = model.partial_fit(X[:2000] + [0, 0, 1, 1]).status()["experts"]
+    X[:, 2:] += 1
+    weights = model.partial_fit(X[:2000]).status()["experts"]
     assert weights.get("linear", 0) + weights.get("tlmpm", 0) < 0.2
-    assert average_precision_score(y, model.predict_proba(X + np.array([0, 0, 1, 1]))[:, 1]) > 10 * y.mean()
+    assert average_precision_score(y, model.predict_proba(X)[:, 1]) > 10 * y.mean()

@@ -30,7 +30,8 @@ def meter() -> Iterator[Callable[[Any, int, int | None], None]]:
             task = bar.add_task(phase.name, total=total, text="")
             if bar.disable:
                 log.info("following the topics until stopped" if phase.follow else f"reading the {phase.name}")
-        text = f"{read:,} {'messages' if any(feed.live for feed in phase.feeds) else 'records'} read" + (f", version {version}" if version else "")
+        unit = "messages" if any(feed.live for feed in phase.feeds) else "records"
+        text = f"{read:,} {unit} read" + (f", version {version}" if version else "")
         bar.update(task, completed=read, text=text)
         if bar.disable and text != said and time.monotonic() - said_at > LINE_SECONDS:
             log.info("%s: %s", phase.name, text)

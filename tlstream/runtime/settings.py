@@ -51,10 +51,10 @@ class Job(BaseModel):
     learner: Literal["blend", "matmhks", "cbcmatmhks"] = Field("blend", description="The model that answers.")
     seed: int = Field(0, ge=0, lt=2**32, description="The seed of every random choice.")
     workers: PositiveInt | None = Field(
-        None, description="Shard actors; by default one for each CPU, up to 8, and fewer for small files."
+        None, description="Shard actors; by default one for each CPU, up to 8, and threads for small files."
     )
     address: str | None = Field(
-        None, description="A Ray cluster to join (HOST:PORT or auto); by default RAY_ADDRESS, else a private local Ray."
+        None, description="A Ray cluster to join (HOST:PORT or auto); by default RAY_ADDRESS, else this machine."
     )
     until_caught_up: bool = Field(False, description="Stop at the Kafka offsets seen at the start.")
     from_version: PositiveInt | None = Field(None, description="Go back to this version, offsets too, and learn on.")

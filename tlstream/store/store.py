@@ -9,7 +9,7 @@ import orjson
 from tlstream.errors import InputError
 from tlstream.store.backends import open_backend
 
-FORMAT = 1
+FORMAT = 2
 PIN = "pin.json"
 
 Manifest = dict[str, Any]
