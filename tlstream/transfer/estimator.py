@@ -14,7 +14,8 @@ from tlstream.svm.inputs import one_line_errors
 from tlstream.tables.frames import is_table
 from tlstream.tables.schema import Schema
 from tlstream.transfer.blend.asking import ask
-from tlstream.transfer.blend.engine import MOST_SOURCES, Engine
+from tlstream.transfer.blend.engine import Engine
+from tlstream.transfer.blend.model import MOST_SOURCES
 from tlstream.transfer.blend.status import describe
 from tlstream.transfer.domains import check_domains
 from tlstream.transfer.inputs import NO_LABEL, checked_features, checked_labels, rows_of, settle_schema
