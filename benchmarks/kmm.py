@@ -46,10 +46,15 @@ def skadas(source, target):
 
 
 def timed(weigh, source, target):
+    """The weights, and the median of as many runs as start within a second."""
     weigh(source[:300], target[:300])  # imports and compiled code load once
+    runs = []
     with threadpool_limits(1):
-        start = time.process_time()
-        return weigh(source, target), time.process_time() - start
+        while sum(runs) < 1:
+            start = time.process_time()
+            weights = weigh(source, target)
+            runs.append(time.process_time() - start)
+    return weights, np.median(runs)
 
 
 def at_scale(X):

@@ -93,7 +93,7 @@ class KMM(BaseEstimator):
 
         solved = draw(n_source, SOLVED_ROWS, rng)
         ridge = self.ridge * (1 / len(solved) + 1 / n_target)
-        direction = _weight_function(mapped.transform(source[solved]), goal, ridge, self.bound)
+        direction = _weight_function(mapped, source[solved], goal, ridge, self.bound)
         self.weights_ = _with_mean_one(mapped.dot(source, direction), self.bound)
         self.effective_size_ = float(n_source**2 / (self.weights_ @ self.weights_))
 
@@ -111,15 +111,16 @@ class KMM(BaseEstimator):
         return tags
 
 
-def _weight_function(Z: np.ndarray, goal: np.ndarray, ridge: float, bound: float) -> np.ndarray:
+def _weight_function(mapped: Nystroem, X: Any, goal: np.ndarray, ridge: float, bound: float) -> np.ndarray:
     """The `w` for which β = clip(Zw + c, 0, bound) minimises ‖Zᵀβ/n - goal‖² + ridge · mean((β - 1)²) at mean 1.
 
-    The dual in (w, c) is convex and piecewise quadratic, so Newton's method with an exact line search ends on it.
+    Z is the mapped rows. The dual in (w, c) is convex and piecewise quadratic, so Newton's method with an exact line
+    search ends on it.
     """
-    n, width = Z.shape
-    centre = Z.mean(axis=0)
+    n, width = X.shape[0], mapped.width
     F = np.ones((n, width + 1))
-    np.subtract(Z, centre, out=F[:, :width])
+    centre = mapped.transform(X, out=F[:, :width]).mean(axis=0)
+    F[:, :width] -= centre
     wanted, penalty = np.append(goal - centre, 1.0), np.append(np.full(width, ridge), 0.0)
     dual, scores, free, curvature = np.zeros(width + 1), np.ones(n), np.ones(n, bool), F.T @ F / n
 

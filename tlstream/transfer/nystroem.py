@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from tlstream.kernels.kernel import Kernel
 from tlstream.state import stored
 
-CHUNK = 2048  # rows whose kernel values are held at once
+CHUNK = 512  # rows whose kernel values are held at once
 NOISE = 2e-7  # kernels are float32: an eigenvalue below this share of the largest is rounding error
 WIDTH_SAMPLE = 256
 
@@ -36,8 +36,8 @@ class Nystroem:
     def width(self) -> int:
         return self.projection.shape[1]
 
-    def transform(self, X: Any) -> np.ndarray:
-        Z = np.empty((X.shape[0], self.width))
+    def transform(self, X: Any, out: np.ndarray | None = None) -> np.ndarray:
+        Z = np.empty((X.shape[0], self.width)) if out is None else out
         for rows, K in self._tiles(X):
             np.matmul(K, self.projection, out=Z[rows])
         return Z
