@@ -5,6 +5,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.figures import publish
 from benchmarks.kafka.endurance import endurance
+from benchmarks.kafka.feeding import feeding
 from benchmarks.kafka.latency import latency
 from benchmarks.kafka.rates import rates
 from benchmarks.kafka.rows import Rows
@@ -17,7 +18,7 @@ def run(data: Path) -> None:
         broker = OwnBroker(Path(scratch, "broker"), secure=False)
         try:
             # `rates` goes last, because it imports Ray into this process.
-            for measure in (latency, endurance, rates):
+            for measure in (latency, endurance, feeding, rates):
                 (folder := Path(scratch, measure.__name__)).mkdir()
                 publish(f"kafka-{measure.__name__}", measure(broker, rows, folder))
         finally:
