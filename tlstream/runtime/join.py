@@ -11,6 +11,7 @@ from tlstream.runtime.reports import Arrival
 from tlstream.store.offers import Offers
 from tlstream.store.store import Store
 from tlstream.store.waiting import Log, features, label_values
+from tlstream.tables.keys import last_of_each
 
 FEATURES = ["indices", "values"]
 STAMP = ["split", "sent"]
@@ -73,7 +74,7 @@ class Join:
         keys, stands = stamps["key"].to_numpy(), np.zeros(len(stamps), bool)
         turns = np.flatnonzero(np.diff(stamps["split"].to_numpy())) + 1
         for run in np.split(np.arange(len(keys)), turns):
-            run = run[_last_of_each(keys[run])]
+            run = run[last_of_each(keys[run])]
             known, before = self.labels.find(keys[run], STAMP)
             if before:
                 run = np.delete(run, known[_overtaken(stamps.take(run[known]), before)])
@@ -83,7 +84,7 @@ class Join:
 
     def _log_late(self, late: pa.Table) -> tuple[pa.Table, np.ndarray]:
         """Record labels. Return those that change what is known, and which of them are the first for their id."""
-        late = late.take(_last_of_each(late["key"].to_numpy()))
+        late = late.take(last_of_each(late["key"].to_numpy()))
         new, news, logged = np.ones((3, len(late)), bool)
         known, before = find_late(self.labels, late["key"].to_numpy())
         if before:
@@ -131,11 +132,6 @@ def find_late(log: Log, keys: np.ndarray) -> tuple[np.ndarray, pa.Table | None]:
         return found, labels
     late = labels["carried"].is_null().to_numpy()
     return found[late], labels.filter(late)
-
-
-def _last_of_each(keys: np.ndarray) -> np.ndarray:
-    """The places at which each key comes for the last time, in order."""
-    return np.sort(len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1])
 
 
 def _overtaken(now: pa.Table, before: pa.Table) -> np.ndarray:

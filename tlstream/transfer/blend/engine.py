@@ -6,6 +6,7 @@ import numpy as np
 
 from tlstream.state import stored
 from tlstream.svm.inputs import all_classes
+from tlstream.tables.keys import last_of_each
 from tlstream.transfer.blend.drift import IN_ORDER, SPANS, DriftLog, worse_lately
 from tlstream.transfer.blend.labels import HORIZON, JUDGES, Rows
 from tlstream.transfer.blend.model import SAMPLE, Blend
@@ -38,7 +39,7 @@ class Engine(Blend):
     def learn(self, X: Any, y: np.ndarray, ids: np.ndarray | None, picked: np.ndarray) -> int:
         new = np.arange(len(y))
         if ids is not None:
-            new = np.sort(len(ids) - 1 - np.unique(ids[::-1], return_index=True)[1])
+            new = last_of_each(ids)
             known = self.ids.holds(ids[new])
             self.admit(y[new[~known]])
             self.relabel(ids[new[known]], y[new[known]])
@@ -87,8 +88,9 @@ class Engine(Blend):
 
     def relabel(self, ids: np.ndarray, y: np.ndarray) -> None:
         ids, last = np.unique(ids[::-1], return_index=True)
-        copies = self.repeats.correct(ids, y[::-1][last]) if self.repeats else None
-        if len(serials := self.table.correct(ids, y[::-1][last])):
+        y = y[::-1][last]
+        copies = self.repeats.correct(ids, y) if self.repeats else None
+        if len(serials := self.table.correct(ids, y)):
             rows = self.table.rows()
             self.admit(rows.y)
             self.scores.correct(serials, rows.y[np.isin(rows.serial, serials)])
@@ -159,11 +161,9 @@ class Engine(Blend):
 
     def _watch_labels(self) -> None:
         since = self.scores.count - self.scored_at_drift
-        if (
-            since
-            and not (self.order and self.order.evident)
-            and (span := worse_lately(self.scores.losses(min(since, 4 * SPANS[-1]))[:, 0]))
-        ):
+        if not since or (self.order and self.order.evident):
+            return
+        if span := worse_lately(self.scores.losses(min(since, 4 * SPANS[-1]))[:, 0]):
             self.drifts.note(self.observed, self.table.count)
             since = int(self.scores.columns["serial"][-span])
             self.table.fade(since, min(FADE, OUTDATED / self.table.total_weight(since)))
