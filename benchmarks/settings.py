@@ -2,7 +2,7 @@
 
 from benchmarks.figures import publish, table
 from tlstream.cli.flags import settings_of
-from tlstream.runtime.settings import DEFINING, Job
+from tlstream.runtime.planning.settings import DEFINING, Job
 
 
 def reference():

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from benchmarks import datasets, figures
-from tlstream.sources.files.open import open_files
+from tlstream.io.files.open import open_files
 from tlstream.tables.schema import Roles, infer_schema
 
 PEERS = {

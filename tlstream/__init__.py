@@ -7,16 +7,16 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
-    "CBCMatMHKS": "tlstream.matrix.matmhks",
+    "CBCMatMHKS": "tlstream.methods.matrix.matmhks",
     "InputError": "tlstream.errors",
-    "KMM": "tlstream.transfer.kmm",
-    "MarkovSVC": "tlstream.svm.markov_svc",
-    "MatMHKS": "tlstream.matrix.matmhks",
-    "TLMPM": "tlstream.transfer.tlmpm",
+    "KMM": "tlstream.methods.kmm",
+    "MarkovSVC": "tlstream.methods.svm.markov_svc",
+    "MatMHKS": "tlstream.methods.matrix.matmhks",
+    "TLMPM": "tlstream.methods.tlmpm",
     "TransferClassifier": "tlstream.transfer.classifier",
     "TransferRegressor": "tlstream.transfer.regressor",
-    "TransferSVC": "tlstream.transfer.parameter",
-    "TransferSVR": "tlstream.transfer.parameter",
+    "TransferSVC": "tlstream.methods.parameter",
+    "TransferSVR": "tlstream.methods.parameter",
     "load": "tlstream.store.models",
     "save": "tlstream.store.models",
 }

@@ -9,8 +9,8 @@ from benchmarks.figures import table
 from tests.broker import eventually
 from tests.jobs import TLSTREAM
 from tests.kafka.live import Process, read_status
-from tlstream.sources.kafka.feed import feed
-from tlstream.sources.kafka.options import KafkaAccess
+from tlstream.io.kafka.feed import feed
+from tlstream.io.kafka.options import KafkaAccess
 
 ROWS, STEP, REPORT_EVERY = 10_000_000, 250_000, 1_000_000
 # A store keeps the last minute's versions, so it cannot level off in a shorter run.

@@ -8,11 +8,11 @@ from kafka import KafkaConsumer, TopicPartition
 
 from benchmarks.figures import table
 from benchmarks.kafka.rows import SVM
+from tlstream.io.kafka.feed import feed
+from tlstream.io.kafka.options import KafkaAccess
 from tlstream.query.status import status
+from tlstream.runtime.planning.settings import Job
 from tlstream.runtime.runner import Runner
-from tlstream.runtime.settings import Job
-from tlstream.sources.kafka.feed import feed
-from tlstream.sources.kafka.options import KafkaAccess
 from tlstream.store.store import Store
 
 ARROW_ROWS, JSON_ROWS = {"source": 500_000, "target": 3_000_000}, 500_000

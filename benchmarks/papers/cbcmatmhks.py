@@ -11,9 +11,9 @@ from sklearn.svm import SVC
 from benchmarks.datasets import read
 from benchmarks.figures import publish, table
 from benchmarks.papers.charts import chart
-from tests.matrix import oracle
+from tests.methods.matrix import oracle
 from tlstream import CBCMatMHKS, MatMHKS
-from tlstream.transfer.grid_descent import descend
+from tlstream.methods.grid_descent import descend
 
 SPLITS, INNER_FOLDS = range(5), 3
 CONSTANTS, CLUSTERS = (0.01, 0.1, 1, 10, 100), (1, 3, 6, 9, 25, 50, 100)

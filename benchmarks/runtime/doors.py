@@ -7,7 +7,7 @@ from scipy import sparse
 from benchmarks.figures import publish, table
 from benchmarks.runtime.commands import as_table, parquet, seconds, timed
 from tlstream import TransferClassifier, load, save
-from tlstream.runtime.sizing import ROWS_FOR_RAY
+from tlstream.runtime.planning.sizing import ROWS_FOR_RAY
 
 
 def clusters(rows, width, classes, filled=None):

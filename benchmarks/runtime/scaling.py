@@ -13,12 +13,12 @@ from benchmarks.runtime.commands import as_table, parquet, seconds, timed
 from benchmarks.runtime.doors import clusters
 from benchmarks.runtime.files import held_out
 from tlstream import TransferClassifier
-from tlstream.runtime.checkpoint import Checkpoint
-from tlstream.runtime.learner import Learner
-from tlstream.runtime.phases import Phase
-from tlstream.runtime.settings import Job
-from tlstream.runtime.shard import Shard
-from tlstream.runtime.warmup import warm_up
+from tlstream.runtime.committing.checkpoint import Checkpoint
+from tlstream.runtime.planning.phases import Phase
+from tlstream.runtime.planning.settings import Job
+from tlstream.runtime.planning.warmup import warm_up
+from tlstream.runtime.workers.learner import Learner
+from tlstream.runtime.workers.shard import Shard
 from tlstream.store.store import Store
 
 ROWS = 5_000_000

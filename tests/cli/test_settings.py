@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks.settings import reference
+from tlstream.runtime.planning.settings import read_job
 from tlstream.runtime.runner import Runner
-from tlstream.runtime.settings import read_job
 
 PAGE = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
 

@@ -15,7 +15,7 @@ from tests.jobs import command
 from tests.kafka.live import read_status
 from tlstream import load
 from tlstream.cli.main import build
-from tlstream.runtime.settings import read_job
+from tlstream.runtime.planning.settings import read_job
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"

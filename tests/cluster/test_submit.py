@@ -22,7 +22,7 @@ from tests.jobs import TLSTREAM, command
 from tests.kafka.live import Process, Stream, kill, read_status
 from tests.s3 import free_port
 from tlstream import load
-from tlstream.runtime.settings import read_job
+from tlstream.runtime.planning.settings import read_job
 from tlstream.runtime.submit import PACKAGE, dependencies, portable_job
 
 ROOT = Path(__file__).parents[2]

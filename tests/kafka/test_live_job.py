@@ -11,7 +11,7 @@ from kafka import TopicPartition
 from tests.broker import arrow, eventually
 from tests.jobs import TLSTREAM
 from tests.kafka.live import WORKERS, Process, Stream, read_status
-from tlstream.sources.kafka.options import PASSWORD
+from tlstream.io.kafka.options import PASSWORD
 from tlstream.store.parts import read_table
 from tlstream.store.store import Store
 

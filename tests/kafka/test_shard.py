@@ -8,13 +8,13 @@ import pytest
 
 from tests.broker import eventually
 from tests.kafka.live import Stream
-from tlstream.runtime import trainer
-from tlstream.runtime.checkpoint import Checkpoint
-from tlstream.runtime.learner import Learner
-from tlstream.runtime.phases import phases
-from tlstream.runtime.settings import Job
-from tlstream.runtime.shard import Shard
-from tlstream.runtime.warmup import warm_up
+from tlstream.runtime.committing.checkpoint import Checkpoint
+from tlstream.runtime.planning.phases import phases
+from tlstream.runtime.planning.settings import Job
+from tlstream.runtime.planning.warmup import warm_up
+from tlstream.runtime.workers import trainer
+from tlstream.runtime.workers.learner import Learner
+from tlstream.runtime.workers.shard import Shard
 from tlstream.store.models import unpack_learners
 from tlstream.store.store import Store
 from tlstream.transfer.source import SourceSummary

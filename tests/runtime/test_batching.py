@@ -3,8 +3,8 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tlstream.runtime.batching import Batcher
-from tlstream.runtime.reports import Arrival
+from tlstream.runtime.committing.batching import Batcher
+from tlstream.runtime.workers.reports import Arrival
 
 
 @given(st.integers(0, 200), st.lists(st.tuples(st.integers(0, 9), st.booleans())))

@@ -1,8 +1,8 @@
 import pytest
 
 from tlstream import InputError
-from tlstream.runtime import heartbeat
-from tlstream.runtime.heartbeat import Heartbeat, Rival
+from tlstream.runtime.committing import heartbeat
+from tlstream.runtime.committing.heartbeat import Heartbeat, Rival
 from tlstream.store.store import Store
 from tlstream.store.writer import Writer
 

@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from tests.jobs import rings, until
 from tlstream import load
 from tlstream.query.status import status
+from tlstream.runtime.planning.settings import read_job
 from tlstream.runtime.runner import Runner
-from tlstream.runtime.settings import read_job
 from tlstream.store.store import Store
 
 ROWS = 100_000

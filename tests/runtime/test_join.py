@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from tlstream.runtime.batching import Batcher
-from tlstream.runtime.join import Join
-from tlstream.runtime.keys import keys_of
-from tlstream.runtime.ledger import Ledger
-from tlstream.runtime.reports import Arrival
+from tlstream.runtime.committing.batching import Batcher
+from tlstream.runtime.committing.join import Join
+from tlstream.runtime.committing.ledger import Ledger
+from tlstream.runtime.workers.keys import keys_of
+from tlstream.runtime.workers.reports import Arrival
 from tlstream.store.offers import Offers
 from tlstream.store.store import Store
 from tlstream.store.waiting import feature_columns, features, label_table, stamp_columns

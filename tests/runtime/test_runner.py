@@ -13,9 +13,10 @@ from pyarrow import csv
 from tests.jobs import rings
 from tlstream import InputError, load, save
 from tlstream.query.status import status
-from tlstream.runtime import session, warmup
+from tlstream.runtime.committing import session
+from tlstream.runtime.planning import warmup
+from tlstream.runtime.planning.settings import read_job
 from tlstream.runtime.runner import Runner
-from tlstream.runtime.settings import read_job
 from tlstream.store.store import Store
 from tlstream.tables.limits import MAX_CLASSES
 

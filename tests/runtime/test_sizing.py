@@ -6,8 +6,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.jobs import rings
-from tlstream.runtime import runner, sizing
-from tlstream.runtime.settings import read_job
+from tlstream.runtime import runner
+from tlstream.runtime.planning import sizing
+from tlstream.runtime.planning.settings import read_job
 
 
 class RayStarted(Exception):

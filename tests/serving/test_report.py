@@ -9,7 +9,7 @@ from playwright.sync_api import sync_playwright
 
 from tests.serving.statuses import STATES, made_up
 from tlstream import InputError, TransferClassifier, TransferRegressor, save
-from tlstream.serving.report import render, write_report
+from tlstream.report.page import render, write_report
 from tlstream.store.store import Store
 
 SCRIPT = "<script>alert(1)</script>"

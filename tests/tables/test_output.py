@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tlstream.errors import InputError
-from tlstream.sources.files.open import ReadOptions, open_files
+from tlstream.io.files.open import ReadOptions, open_files
 from tlstream.tables.output import write_tables
 
 

@@ -72,7 +72,7 @@ def test_the_pools_kmm_weights_move_the_model(monkeypatch):
         return model.partial_fit(target)
 
     weighted = fitted()
-    monkeypatch.setattr("tlstream.transfer.kmm._with_mean_one", lambda scores, bound: np.ones(len(scores)))
+    monkeypatch.setattr("tlstream.methods.kmm._with_mean_one", lambda scores, bound: np.ones(len(scores)))
     flat = fitted()
     report = weighted.status()["sources"]["source 0"]
     assert report["mmd_after"] < report["mmd_before"] / 2

@@ -10,8 +10,8 @@ import typer
 from pydantic import BaseModel
 
 from tlstream.cli.flags import parsed, with_flags
-from tlstream.sources.files.open import FileInput, ReadOptions, open_files
-from tlstream.sources.kafka.options import KafkaAccess
+from tlstream.io.files.open import FileInput, ReadOptions, open_files
+from tlstream.io.kafka.options import KafkaAccess
 
 log = logging.getLogger("tlstream")
 
@@ -38,7 +38,7 @@ def feed(
 
     Example: tlstream feed red.csv kafka://127.0.0.1:9092/red --create --rate 100
     """
-    from tlstream.sources.kafka.feed import feed as send
+    from tlstream.io.kafka.feed import feed as send
 
     settings = parsed(Settings, flags)
     tables = _tables(open_files(file, settings.read))

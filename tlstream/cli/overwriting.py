@@ -6,10 +6,10 @@ from contextlib import suppress
 from functools import partial
 
 from tlstream.errors import InputError
-from tlstream.runtime.join import find_late
-from tlstream.runtime.keys import keys_of
-from tlstream.runtime.sides import label_columns
-from tlstream.sources.files.open import open_files
+from tlstream.io.files.open import open_files
+from tlstream.runtime.committing.join import find_late
+from tlstream.runtime.planning.sides import label_columns
+from tlstream.runtime.workers.keys import keys_of
 from tlstream.store.parts import read_part, unpack
 from tlstream.store.store import Manifest, Store
 from tlstream.store.waiting import Log

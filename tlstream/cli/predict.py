@@ -6,7 +6,7 @@ import typer
 
 from tlstream.cli.flags import parsed, with_flags
 from tlstream.cli.terminal import OutOption, StoreArgument, VersionOption
-from tlstream.sources.files.open import ReadOptions, open_files
+from tlstream.io.files.open import ReadOptions, open_files
 
 
 @with_flags(ReadOptions)
@@ -23,7 +23,7 @@ def predict(
     """
     from tlstream.cli.overwriting import spare_inputs
     from tlstream.query.batch import predict_files
-    from tlstream.runtime.ids import id_prefixes
+    from tlstream.runtime.planning.ids import id_prefixes
     from tlstream.store.models import load
     from tlstream.store.store import Store
     from tlstream.tables.output import write_tables

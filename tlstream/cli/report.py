@@ -17,7 +17,7 @@ def report(
 
     Example: tlstream report runs/wine -o report.html
     """
-    from tlstream.serving.report import write_report
+    from tlstream.report.page import write_report
 
     write_report(Store(store), out)
     typer.echo(f"Wrote {out}", err=True)

@@ -10,7 +10,7 @@ import typer
 
 from tlstream.cli.flags import given, with_flags
 from tlstream.cli.meter import meter
-from tlstream.runtime.settings import Job, read_job
+from tlstream.runtime.planning.settings import Job, read_job
 
 log = logging.getLogger("tlstream")
 

@@ -15,9 +15,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from tlstream.errors import InputError
+from tlstream.report.page import write_report
+from tlstream.runtime.planning.settings import read_job
 from tlstream.runtime.runner import Runner
-from tlstream.runtime.settings import read_job
-from tlstream.serving.report import write_report
 from tlstream.store.models import load
 from tlstream.store.store import Store
 from tlstream.store.writer import check_writable

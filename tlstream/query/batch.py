@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from tlstream.errors import InputError
+from tlstream.io.blocks import Block, Reject
+from tlstream.io.files.base import FileInput
 from tlstream.query.predictions import answers, encode_queries
-from tlstream.sources.blocks import Block, Reject
-from tlstream.sources.files.base import FileInput
 
 log = logging.getLogger("tlstream")
 

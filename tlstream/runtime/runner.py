@@ -9,15 +9,15 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from tlstream.errors import JobError, UnreachableError
-from tlstream.runtime.checkpoint import Checkpoint
-from tlstream.runtime.cluster import joined_ray, private_ray
-from tlstream.runtime.crew import Crew
-from tlstream.runtime.heartbeat import Heartbeat, Rival
-from tlstream.runtime.hosts import ActorLost, Threads
-from tlstream.runtime.session import Meter, Session
-from tlstream.runtime.settings import Job
-from tlstream.runtime.sizing import choose_workers, local_cpus, needs_ray, unread_rows
-from tlstream.runtime.warmup import WarmUp, warm_up
+from tlstream.runtime.committing.checkpoint import Checkpoint
+from tlstream.runtime.committing.heartbeat import Heartbeat, Rival
+from tlstream.runtime.committing.session import Meter, Session
+from tlstream.runtime.planning.settings import Job
+from tlstream.runtime.planning.sizing import choose_workers, local_cpus, needs_ray, unread_rows
+from tlstream.runtime.planning.warmup import WarmUp, warm_up
+from tlstream.runtime.workers.cluster import joined_ray, private_ray
+from tlstream.runtime.workers.crew import Crew
+from tlstream.runtime.workers.hosts import ActorLost, Threads
 from tlstream.store.store import Store
 from tlstream.store.writer import Writer
 
@@ -76,7 +76,7 @@ class Runner(ExitStack):
             log.info("starting a private Ray with %d worker%s", workers, "s" * (workers > 1))
             self.enter_context(private_ray(workers + 1))
 
-        from tlstream.runtime.actors import Actors
+        from tlstream.runtime.workers.actors import Actors
 
         self.crew = Crew(Actors(private=not address), workers)
         return self.crew

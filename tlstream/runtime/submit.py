@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 from tlstream.errors import InputError, JobError
-from tlstream.runtime.settings import read_job
+from tlstream.runtime.planning.settings import read_job
 
 Ship = Literal["all", "package", "nothing"]
 

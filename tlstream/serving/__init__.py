@@ -1,1 +1,1 @@
-"""The HTTP server and the report page."""
+"""The HTTP server."""

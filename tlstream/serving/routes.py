@@ -14,7 +14,7 @@ from starlette.routing import Route
 from tlstream.errors import InputError
 from tlstream.query.ask import MOST_ASKED
 from tlstream.query.ask import ask as rows_to_label
-from tlstream.serving import report
+from tlstream.report import page as report
 from tlstream.serving.bodies import ARROW, ARROW_START, arrow_table, json_table, read_body
 from tlstream.serving.openapi import describe
 from tlstream.serving.replies import Json, arrow_reply

@@ -10,17 +10,17 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import HasMethods, Interval
 
 from tlstream.errors import InputError
-from tlstream.svm.inputs import one_line_errors
+from tlstream.kernels.nystroem import draw, stack
+from tlstream.kernels.scaling import bounded
+from tlstream.methods.domains import check_domains
+from tlstream.methods.svm.inputs import one_line_errors
 from tlstream.tables.frames import is_table
 from tlstream.tables.schema import Schema
 from tlstream.transfer.blend.asking import ask
 from tlstream.transfer.blend.engine import Engine
 from tlstream.transfer.blend.model import MOST_SOURCES
 from tlstream.transfer.blend.status import describe
-from tlstream.transfer.domains import check_domains
 from tlstream.transfer.inputs import NO_LABEL, checked_features, checked_labels, rows_of, settle_schema
-from tlstream.transfer.nystroem import draw, stack
-from tlstream.transfer.scale import bounded
 from tlstream.transfer.source import SourceSummary, plan_source
 
 PLANNED_ROWS = 50_000

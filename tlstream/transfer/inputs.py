@@ -9,12 +9,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
 from tlstream.errors import InputError
-from tlstream.svm.inputs import one_line_errors
+from tlstream.kernels.nystroem import draw
+from tlstream.kernels.scaling import bounded
+from tlstream.methods.svm.inputs import one_line_errors
 from tlstream.tables.frames import flattened, is_table, to_arrow
 from tlstream.tables.schema import Roles, Schema, infer_schema
 from tlstream.tables.values import plain
-from tlstream.transfer.nystroem import draw
-from tlstream.transfer.scale import bounded
 
 SCHEMA_ROWS = 20_000
 NO_LABEL = "Input y contains NaN or None in {}; only a target row (sample_domain=-1) may be without a label"

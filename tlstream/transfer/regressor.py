@@ -7,9 +7,9 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from tlstream.errors import InputError
+from tlstream.kernels.scaling import bounded
 from tlstream.state import stored
 from tlstream.transfer.estimator import TransferEstimator
-from tlstream.transfer.scale import bounded
 
 
 @stored("TransferRegressor")

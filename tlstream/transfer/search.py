@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from tlstream.svm.markov_svc import MarkovSVC
-from tlstream.transfer.copies import originals
-from tlstream.transfer.pool import ranks
-from tlstream.transfer.scale import divided, tamed
+from tlstream.kernels.pool import ranks
+from tlstream.kernels.scaling import divided, tamed
+from tlstream.methods.copies import originals
+from tlstream.methods.svm.markov_svc import MarkovSVC
 from tlstream.transfer.svr import PoolSVR
 
 SEARCH_FROM = 30  # rows; fewer cannot tell settings apart

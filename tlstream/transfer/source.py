@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from tlstream.kernels.nystroem import draw
+from tlstream.kernels.pool import Pool
+from tlstream.kernels.scaling import bounded, divided, indicators, moments, units
+from tlstream.methods.svm.markov_svc import MarkovSVC
 from tlstream.state import stored
-from tlstream.svm.markov_svc import MarkovSVC
-from tlstream.transfer.nystroem import draw
-from tlstream.transfer.pool import Pool
-from tlstream.transfer.scale import bounded, divided, indicators, moments, units
 from tlstream.transfer.search import SEARCH_FROM, search
 from tlstream.transfer.svr import PoolSVR
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from tlstream.kernels.kernel import Kernel
+from tlstream.kernels.scaling import tamed
+from tlstream.methods.svm.solver import solve_dual
 from tlstream.state import stored
-from tlstream.svm.solver import solve_dual
-from tlstream.transfer.scale import tamed
 
 EPSILON = 0.05  # of an output's standard deviation
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from tlstream.kernels.nystroem import draw
 from tlstream.transfer.blend.committee import Committee
 from tlstream.transfer.experts.neighbours import squared_distances
 from tlstream.transfer.experts.views import View, busiest
-from tlstream.transfer.nystroem import draw
 
 CANDIDATES = 512
 CONSIDERED = 20_000

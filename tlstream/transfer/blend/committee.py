@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tlstream.kernels.scaling import plausible, tamed
 from tlstream.state import stored
 from tlstream.transfer.blend.corrections import Correction
 from tlstream.transfer.blend.labels import HORIZON, JUDGES, SPARE_JUDGES, LabelTable, Rows, in_true_shares, recent
@@ -16,7 +17,6 @@ from tlstream.transfer.blend.weighing import Evidence, fit_power, log_odds, norm
 from tlstream.transfer.experts.building import coded
 from tlstream.transfer.experts.panel import Blocks, Linear, Panel, combine
 from tlstream.transfer.experts.roster import FROM_A_SOURCE, ROLES, TARGET_ONLY, UNALIGNED, Key
-from tlstream.transfer.scale import plausible, tamed
 from tlstream.transfer.source import SourceSummary
 
 SLACK = 32  # rows retire this many at a time

@@ -8,10 +8,10 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from tlstream.kernels.kernel import Kernel
+from tlstream.kernels.nystroem import Nystroem, stack
+from tlstream.kernels.pool import Pool
+from tlstream.kernels.scaling import divided, indicators, moments, units
 from tlstream.state import stored
-from tlstream.transfer.nystroem import Nystroem, stack
-from tlstream.transfer.pool import Pool
-from tlstream.transfer.scale import divided, indicators, moments, units
 
 BLOCK = 400  # rows that are compared at a time
 FLOOR = 0.02  # the least squared MMD that counts, with a kernel about as wide as the data

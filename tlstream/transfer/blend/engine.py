@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from tlstream.kernels.pool import Pool
+from tlstream.methods.svm.inputs import all_classes
 from tlstream.state import stored
-from tlstream.svm.inputs import all_classes
 from tlstream.tables.keys import last_of_each
 from tlstream.transfer.blend.drift import IN_ORDER, SPANS, DriftLog, worse_lately
 from tlstream.transfer.blend.labels import HORIZON, JUDGES, Rows
 from tlstream.transfer.blend.model import SAMPLE, Blend
 from tlstream.transfer.blend.repeats import Repeats
-from tlstream.transfer.pool import Pool
 
 TESTED = 512  # of a large batch, this many rows at the end are scored before they are learned
 SHUFFLED = 12  # a longer batch is learned in a random order

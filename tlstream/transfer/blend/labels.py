@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from tlstream.kernels.nystroem import stack
+from tlstream.kernels.pool import ranks
 from tlstream.state import stored
-from tlstream.transfer.nystroem import stack
-from tlstream.transfer.pool import ranks
 
 HORIZON = 3072  # the latest labels, which can be corrected
 RESERVE = 512  # older ones, shared by the classes, so that a rare or early class stays

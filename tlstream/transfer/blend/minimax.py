@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import softmax
 
+from tlstream.methods.moments import ClassMoments
+from tlstream.methods.mpm import Planes
 from tlstream.state import stored
-from tlstream.transfer.moments import ClassMoments
-from tlstream.transfer.mpm import Planes
 
 TRANSFER = 0.3  # λ
 SOURCE_ROWS = 100  # how many target rows the sources' moments count for

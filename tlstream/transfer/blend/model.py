@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from tlstream.errors import InputError
-from tlstream.svm.inputs import all_classes
-from tlstream.svm.markov_svc import MOST_CLASSES
+from tlstream.kernels.nystroem import draw, stack
+from tlstream.kernels.pool import Pool
+from tlstream.methods.svm.inputs import all_classes
+from tlstream.methods.svm.markov_svc import MOST_CLASSES
 from tlstream.transfer.blend.committee import Committee
 from tlstream.transfer.blend.drift import ClassOrder, DriftLog, RowDrift
 from tlstream.transfer.blend.labels import KnownIds, LabelTable, Rows
@@ -16,8 +18,6 @@ from tlstream.transfer.blend.stand_in import StandIn
 from tlstream.transfer.blend.teacher import Teacher
 from tlstream.transfer.experts.building import build_panel
 from tlstream.transfer.experts.panel import Panel
-from tlstream.transfer.nystroem import draw, stack
-from tlstream.transfer.pool import Pool
 from tlstream.transfer.source import SourceSummary
 
 SAMPLE = 1280  # unlabelled target rows

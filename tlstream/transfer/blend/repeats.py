@@ -7,11 +7,11 @@ from numba import types
 from scipy.spatial import KDTree
 
 from tlstream.kernels.compiled import compiled, reads
+from tlstream.kernels.nystroem import stack
+from tlstream.methods.copies import DIRECTIONS, ROUNDING, Sketch, by_chance, disputed, first_equal
 from tlstream.state import stored
 from tlstream.transfer.blend.labels import HORIZON, LabelTable, Rows
-from tlstream.transfer.copies import DIRECTIONS, ROUNDING, Sketch, by_chance, disputed, first_equal
 from tlstream.transfer.experts.building import CROWD, coded
-from tlstream.transfer.nystroem import stack
 
 ACCIDENTS = 0.01  # the share of unrelated rows that come within twice the reach of a known one
 

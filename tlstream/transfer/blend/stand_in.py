@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import clone
 
+from tlstream.kernels.nystroem import stack
 from tlstream.state import stored
 from tlstream.transfer.blend.labels import LabelTable
 from tlstream.transfer.experts.building import coded
-from tlstream.transfer.nystroem import stack
 from tlstream.transfer.source import SourceSummary
 
 GROWTH = 1.05

@@ -8,17 +8,17 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from tlstream.transfer.copies import originals
+from tlstream.kernels.nystroem import draw, stack
+from tlstream.kernels.scaling import moments, tamed, units
+from tlstream.methods.copies import originals
+from tlstream.methods.kmm import KMM
+from tlstream.methods.moments import ClassMoments
 from tlstream.transfer.experts.neighbours import Graph, Neighbours
 from tlstream.transfer.experts.panel import Linear, Panel, combine
 from tlstream.transfer.experts.ridge import OPEN_RANK, Basis, Ridge, spectrum
 from tlstream.transfer.experts.roster import ROLES
 from tlstream.transfer.experts.selftraining import Student
 from tlstream.transfer.experts.views import VIEWS, View, busiest
-from tlstream.transfer.kmm import KMM
-from tlstream.transfer.moments import ClassMoments
-from tlstream.transfer.nystroem import draw, stack
-from tlstream.transfer.scale import moments, tamed, units
 from tlstream.transfer.source import SourceSummary
 
 POOLED_ROWS, LEAST_ROWS = 2048, 256  # of all sources together, and of each

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from tlstream.methods.moments import ClassMoments
 from tlstream.state import stored
 from tlstream.transfer.experts.neighbours import Neighbours
 from tlstream.transfer.experts.ridge import expand
 from tlstream.transfer.experts.roster import Key
 from tlstream.transfer.experts.views import View
-from tlstream.transfer.moments import ClassMoments
 
 Linear = dict[Key, np.ndarray]
 """Coefficients for each block of columns. A block is named as an expert is, by its kind and its source or view."""

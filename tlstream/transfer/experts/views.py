@@ -9,9 +9,9 @@ from scipy import sparse
 from scipy.linalg import qr
 from sklearn.preprocessing import normalize
 
+from tlstream.kernels.nystroem import stack
+from tlstream.kernels.scaling import bounded, divided, indicators, moments, units
 from tlstream.state import stored
-from tlstream.transfer.nystroem import stack
-from tlstream.transfer.scale import bounded, divided, indicators, moments, units
 
 # name: (what is done to a row, whether each domain is centred by itself, whether columns are scaled)
 VIEWS = {

@@ -1,0 +1,280 @@
+"""Parameter transfer on a KMM-weighted source: each domain's weights are w₀ + v, with w₀ shared.
+
+    minimise ½(μ‖w₀‖² + Σ‖v‖²) + C Σ sᵢ lossᵢ,  where sᵢ is KMM's βᵢ for a source row and 1 for a target row.
+
+Its dual is an ordinary SVM's, with G[i, j] = (1/μ + [same domain]) k(xᵢ, xⱼ) and one box for each row.
+"""
+
+from collections.abc import Iterator
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_array
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from tlstream.kernels.kernel import KINDS, Kernel
+from tlstream.kernels.nystroem import default_gamma, draw, stack
+from tlstream.methods.copies import folds
+from tlstream.methods.domains import TARGET, check_domains
+from tlstream.methods.grid_descent import descend
+from tlstream.methods.kmm import KMM
+from tlstream.methods.matrix.votes import check_classes, class_pairs, tally, winners
+from tlstream.methods.svm.inputs import features, one_line_errors
+from tlstream.methods.svm.solver import solve_dual
+from tlstream.state import stored
+
+# A cost is C (1 + 1/μ), the C of the plain SVM that one domain alone would get. It means the same at every μ.
+START = {"mu": 0.1, "cost": 3.0, "reweight": 1}
+GRIDS = {"mu": (0.01, 0.1, 1.0, 10.0, 100.0), "cost": (0.3, 3.0, 30.0, 300.0), "reweight": (0, 1)}
+FOLDS, SEARCH_ROWS = 3, 1000
+COLUMNS = 64  # of the coefficients, made dense at once
+
+# One dual: its rows, their targets, and their lower and upper bounds in units of C·s.
+Problem = tuple[np.ndarray, np.ndarray, Any, Any]
+_POSITIVE = Interval(Real, 0, None, closed="neither")
+
+
+class _ParameterTransfer(BaseEstimator):
+    _parameter_constraints: ClassVar[dict] = {
+        **{name: [_POSITIVE, None] for name in ("C", "mu", "gamma")},
+        "kernel": [StrOptions(set(KINDS))],
+        "degree": [Interval(Integral, 1, None, closed="left")],
+        "coef0": [Interval(Real, 0, None, closed="left")],
+        "epsilon": [Interval(Real, 0, None, closed="left")],
+        "reweight": ["boolean", None],
+        "tol": [_POSITIVE],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        C: float | None = None,
+        *,
+        mu: float | None = None,
+        kernel: str = "rbf",
+        gamma: float | None = None,
+        degree: int = 3,
+        coef0: float = 1.0,
+        reweight: bool | None = None,
+        tol: float = 1e-3,
+        random_state: Any = 0,
+    ) -> None:
+        self.C = C
+        self.mu = mu
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.reweight = reweight
+        self.tol = tol
+        self.random_state = random_state
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, sample_domain: Any = None, X_unlabelled: Any = None
+    ) -> Self:
+        """Learn the target's model. `X_unlabelled` holds more target rows, which sharpen the KMM weights."""
+        with one_line_errors():
+            self._validate_params()
+            several = self.__sklearn_tags__().target_tags.multi_output
+            _, y = validate_data(self, X, y, accept_sparse="csr", ensure_all_finite=False, multi_output=several)
+            X = features(self, X)
+            given = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+            counted = np.flatnonzero(given)
+            tasks = np.maximum(check_domains(sample_domain, len(y)), TARGET)[counted]
+            X, y = X[counted], self._encode(y[counted], given[counted])
+        target = X[tasks == TARGET]
+        if X_unlabelled is not None:
+            target = stack([target, features(self, X_unlabelled)])
+
+        rng = np.random.default_rng(self.random_state)
+        gamma = self.gamma or default_gamma(self.kernel, [X[tasks != TARGET], target], rng)
+        self.kernel_ = Kernel(self.kernel, gamma, self.degree, self.coef0)
+        matched, self.overlap_ = given[counted], {}
+        sources = np.unique(tasks[tasks != TARGET]).tolist()
+        for source in sources if self.reweight in (True, None) and target.shape[0] else ():
+            kmm = KMM(gamma if self.kernel == "rbf" else None, random_state=rng).match(X[tasks == source], target)
+            self.overlap_[source] = kmm.overlap_
+            if kmm.overlap_:
+                matched[tasks == source] *= kmm.weights_
+
+        self.C_, self.mu_, self.reweight_ = self._search(X, y, np.array([given[counted], matched]), tasks, rng)
+        weights, self.weights_ = matched if self.reweight_ else given[counted], np.zeros(len(given))
+        self.weights_[counted] = weights
+        coef, self.intercept_ = self._solve(X, y, weights, tasks, self.C_, self.mu_, self.tol)
+        support = np.unique(coef.indices)
+        self.support_, self.support_vectors_, self.dual_coef_ = counted[support], X[support], coef[:, support]
+        return self
+
+    def _solve(
+        self, X: Any, y: np.ndarray, weights: np.ndarray, tasks: np.ndarray, C: float, mu: float, tol: float
+    ) -> tuple[sparse.csr_array, np.ndarray]:
+        """The target's coefficients θᵢ (1/μ + [i is a target row]), a row for each dual, and their biases."""
+        values, columns, biases = [], [], []
+        used = np.flatnonzero(weights > 0)
+        for members, target, lower, upper in self._problems(y[used]):
+            rows, box = used[members], C * weights[used[members]]
+            theta, bias = np.zeros(len(rows)), float(target[0]) if len(rows) else 0.0
+            if (target != bias).any():
+                bounds: tuple[Any, Any] = lower * box, upper * box
+                options = {"epsilon": getattr(self, "epsilon", 0.0), "shared": 1 / mu, "tol": tol}
+                theta, bias = solve_dual(self.kernel_, X[rows], target, *bounds, tasks=tasks[rows], **options)
+            own = (tasks[rows] == TARGET).astype(float)
+            if len(rows) and not own.any():
+                # With no target row, w₀ alone would be the sources' function shrunk by 1 + μ. Take their mean.
+                own += 1 / len(np.unique(tasks[rows]))
+            values.append((theta * (1 / mu + own))[theta != 0])
+            columns.append(rows[theta != 0])
+            biases.append(bias)
+        entries = np.concatenate(values), np.concatenate(columns), np.cumsum([0, *map(len, values)])
+        return sparse.csr_array(entries, shape=(len(biases), len(y))), np.array(biases)
+
+    def _search(
+        self, X: Any, y: np.ndarray, weights: np.ndarray, tasks: np.ndarray, rng: np.random.Generator
+    ) -> tuple[float, float, bool]:
+        """C, μ, and whether to reweight: `weights` holds the rows' weights without KMM and with it.
+
+        Those not given are cross-validated on a sample, with only target rows held out.
+        """
+        sides = [np.flatnonzero(side) for side in (tasks == TARGET, tasks != TARGET)]
+        target, source = (rows[draw(len(rows), SEARCH_ROWS, rng)] for rows in sides)
+        rows = np.append(rng.permutation(target), source)
+        X, y, weights, tasks = X[rows], y[rows], weights[:, rows], tasks[rows]
+        dealt = np.append(folds(X[: len(target)], y[: len(target)], FOLDS), np.full(len(source), -1))
+        tol = max(self.tol, 1e-2)
+
+        def settled(mu: float, cost: float, reweight: float) -> tuple[float, float, bool]:
+            return self.C or cost / (1 + 1 / mu), mu, bool(reweight and any(self.overlap_.values()))
+
+        def loss(**settings: float) -> float:
+            (C, mu, reweight), total = settled(**settings), 0.0
+            for held in (dealt == fold for fold in np.unique(dealt[: len(target)])):
+                coef, biases = self._solve(X, y, weights[int(reweight)] * ~held, tasks, C, mu, tol)
+                total += weights[0, held] @ self._losses(self._expand(X[held], X, coef) + biases, y[held])
+            return total
+
+        matters = {"mu": len(source) > 0, "cost": True, "reweight": any(self.overlap_.values())}
+        given = {"mu": self.mu, "cost": self.C, "reweight": self.reweight}
+        grids = {name: GRIDS[name] for name in GRIDS if matters[name] and given[name] is None}
+        start = START | {"mu": self.mu or START["mu"]}
+        return settled(**descend(loss, start, grids if len(target) >= 2 * FOLDS else {}))
+
+    def _expand(self, X: Any, basis: Any, coef: sparse.csr_array) -> np.ndarray:
+        blocks = (coef[start : start + COLUMNS].toarray().T for start in range(0, coef.shape[0], COLUMNS))
+        return np.hstack([self.kernel_.expand(X, basis, block) for block in blocks])
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "dual_coef_")
+        return self._expand(features(self, X), self.support_vectors_, self.dual_coef_) + self.intercept_
+
+    def _encode(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _problems(self, y: np.ndarray) -> Iterator[Problem]:
+        raise NotImplementedError
+
+    def _losses(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+@stored("TransferSVC")
+class TransferSVC(ClassifierMixin, _ParameterTransfer):
+    """A support vector classifier for the target that borrows from one source or several. Many classes vote in pairs.
+
+    A small `mu` pools the domains, and a large one parts them. `C` and `mu`, if None, are cross-validated on the
+    target's rows, and end up in `C_` and `mu_`. With `reweight`, KMM weighs each source's rows (`weights_`), unless
+    that source does not overlap the target (`overlap_`); None leaves this to cross-validation too (`reweight_`).
+
+    >>> X, y = [[0.0], [1.0], [3.0], [4.0], [0.5], [3.5]], ["a", "a", "b", "b", "a", "b"]
+    >>> TransferSVC().fit(X, y, sample_domain=[0, 0, 0, 0, -1, -1]).predict([[0.8], [3.2]]).tolist()
+    ['a', 'b']
+    """
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        return tally(self._outputs(X), len(self.classes_))
+
+    def predict(self, X: Any) -> np.ndarray:
+        codes = winners(self.decision_function(X))
+        return self.classes_[codes]
+
+    def _encode(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        check_classification_targets(y)
+        classes, codes = np.unique(y, return_inverse=True)
+        self.classes_ = check_classes(classes)
+        return codes
+
+    def _problems(self, y: np.ndarray) -> Iterator[Problem]:
+        for first, second in class_pairs(len(self.classes_)):
+            members = np.flatnonzero((y == first) | (y == second))
+            signs = np.where(y[members] == second, 1.0, -1.0)
+            yield members, signs, np.minimum(signs, 0), np.maximum(signs, 0)
+
+    def _losses(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """A smoothed error: how nearly each row's class loses its closest duel."""
+        first, second = class_pairs(len(self.classes_)).T
+        signs = (y[:, None] == second).astype(float) - (y[:, None] == first)
+        return expit(-4 * np.where(signs == 0, np.inf, signs * outputs).min(axis=1))
+
+
+@stored("TransferSVR")
+class TransferSVR(RegressorMixin, _ParameterTransfer):
+    """Support vector regression for the target, with `TransferSVC`'s settings, for one output or several.
+
+    Outputs are standardised, so `epsilon` is a share of each one's standard deviation. They share the KMM weights.
+
+    >>> x = np.linspace(0, 1, 30)[:, None]
+    >>> domains = np.where(np.arange(30) % 5, 0, -1)
+    >>> model = TransferSVR(epsilon=0.01).fit(x, np.hstack([x, 10 * x]), sample_domain=domains)
+    >>> model.predict([[0.5]]).round(1).tolist()
+    [[0.5, 5.0]]
+    """
+
+    def __init__(
+        self,
+        C: float | None = None,
+        *,
+        mu: float | None = None,
+        epsilon: float = 0.1,
+        kernel: str = "rbf",
+        gamma: float | None = None,
+        degree: int = 3,
+        coef0: float = 1.0,
+        reweight: bool | None = None,
+        tol: float = 1e-3,
+        random_state: Any = 0,
+    ) -> None:
+        shape: dict[str, Any] = {"kernel": kernel, "gamma": gamma, "degree": degree, "coef0": coef0}
+        super().__init__(C, mu=mu, reweight=reweight, tol=tol, random_state=random_state, **shape)
+        self.epsilon = epsilon
+
+    def predict(self, X: Any) -> np.ndarray:
+        outputs = self._outputs(X)
+        return outputs.reshape(len(outputs), *np.shape(self.y_mean_)) * self.y_scale_ + self.y_mean_
+
+    def _encode(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        self.y_mean_ = np.average(y, axis=0, weights=weights)
+        spread = np.sqrt(np.average((y - self.y_mean_) ** 2, axis=0, weights=weights))
+        self.y_scale_ = np.where(spread > 0, spread, 1.0)
+        return ((y - self.y_mean_) / self.y_scale_).reshape(len(y), -1)
+
+    def _problems(self, y: np.ndarray) -> Iterator[Problem]:
+        return ((np.arange(len(y)), output, -1.0, 1.0) for output in y.T)
+
+    def _losses(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(outputs - y, axis=1)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

@@ -1,0 +1,1 @@
+"""The status in plain sentences, and the page that shows them."""

@@ -1,0 +1,32 @@
+"""Gathering the target's blocks, because each call on the learner has a cost of its own."""
+
+import numpy as np
+import pyarrow as pa
+
+from tlstream.runtime.workers.reports import Arrival
+
+MOST_ROWS, MOST_BYTES = 131_072, 24 << 20
+
+
+class Batcher:
+    """Batches grow with the rows that came before, so a short target is still learned and scored step by step."""
+
+    def __init__(self, rows_before: int) -> None:
+        self.rows_before = rows_before
+        self.held: list[Arrival] = []
+
+    def add(self, arrival: Arrival) -> Arrival | None:
+        """Return a batch when one is complete. Late labels complete it, which keeps them in order with the rows."""
+        self.held.append(arrival)
+        tables = [held.rows for held in self.held if held.rows]
+        enough = sum(map(len, tables)) >= min(self.rows_before // 4, MOST_ROWS)
+        full = sum(table.nbytes for table in tables) >= MOST_BYTES
+        return self.drain() if arrival.late or enough or full else None
+
+    def drain(self) -> Arrival | None:
+        held, self.held = self.held, []
+        if not (with_rows := [arrival for arrival in held if arrival.rows]):
+            return held[-1] if held else None
+        rows = pa.concat_tables([arrival.rows for arrival in with_rows], promote_options="permissive").combine_chunks()
+        self.rows_before += len(rows)
+        return Arrival(rows, np.concatenate([arrival.y for arrival in with_rows]), held[-1].late)

@@ -1,0 +1,1 @@
+"""What a job will do: its settings, its inputs and the warm-up."""

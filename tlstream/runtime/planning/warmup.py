@@ -1,0 +1,203 @@
+"""Before anything starts: open, sample and check the inputs, and settle the encoding."""
+
+import logging
+import time
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from tlstream.errors import InputError, UnreachableError
+from tlstream.io.files.base import FileInput
+from tlstream.runtime.committing.checkpoint import Checkpoint
+from tlstream.runtime.committing.ledger import Ledger
+from tlstream.runtime.planning.feeds import open_feeds
+from tlstream.runtime.planning.naming import Samples, check_target_alone, join_known_sources, name_sources
+from tlstream.runtime.planning.settings import Job
+from tlstream.runtime.planning.sides import label_columns, side_of
+from tlstream.runtime.workers.reports import Feed, Rows
+from tlstream.tables.names import no_column, resolve
+from tlstream.tables.schema import Roles, Schema, infer_schema
+
+log = logging.getLogger("tlstream")
+
+SAMPLE_ROWS, SAMPLE_CELLS, SAMPLE_INPUTS = 20_000, 10_000_000, 100
+LEAST_LIVE_ROWS = 200
+RARE_ROWS = 50
+
+
+@dataclass
+class WarmUp:
+    feeds: list[Feed]
+    samples: dict[str, Rows]
+    """Encoded rows from across each source that the store has not met before."""
+
+
+def warm_up(state: Checkpoint) -> WarmUp:
+    job, ledger = state.job, state.ledger
+    if state.latest is None and not (job.source or job.target):
+        raise InputError(f"{job.store} holds no job for these labels yet; give --source, --target or both")
+    feeds = open_feeds(job)
+    _rewind_changed_labels(ledger, feeds)
+    ledger.enrol(feeds)
+    for feed in feeds:
+        if job.domain and feed.role != "labels" and (names := feed.columns) and not resolve(job.domain, names):
+            raise no_column(job.domain, names, feed.name, "--domain")
+    sources = [feed for feed in feeds if feed.role == "source"]
+    if state.latest is None:
+        samples = _first_samples(job, feeds, state)
+        state.begin(_settle_schema(job, samples))
+    else:
+        samples = _sample(job, join_known_sources(job, ledger, sources))
+    for feed in feeds:
+        _check_columns(state.schema, feed)
+    of_sources = [(feed, table) for feed, table in samples if feed.role == "source"]
+    new = name_sources(state, sources, of_sources + _rare_rows(job, state.schema, sources, of_sources))
+    if state.schema.task == "classify":
+        ledger.classes.update(*(np.unique(y).tolist() for _, y in new.values()))
+    for feed in sources:
+        ledger.accounts[feed.key].source = feed.source
+    if state.latest is None and not sources and not any(feed.live for feed in feeds):
+        check_target_alone(state.schema, samples)
+    if state.latest is None:
+        target = [table for feed, table in samples if feed.role == "target"]
+        _check_ids(state.schema, target)
+        _announce(state.schema, target)
+    return WarmUp(feeds, new)
+
+
+def _rewind_changed_labels(ledger: Ledger, feeds: list[Feed]) -> None:
+    """A repeated label counts once, so a file of labels that has changed can be read again.
+
+    The files after it are too, or its old labels would undo their corrections.
+    """
+    changed = False
+    for feed in feeds:
+        if feed.role == "labels" and not feed.live and (account := ledger.accounts.get(feed.key)):
+            try:
+                feed.input.mark(account.mark, account.progress)
+            except InputError:
+                log.info("%s has changed, and is read again from its start", account.name)
+                changed = True
+            if changed:
+                account.progress = {}
+
+
+def _sample(job: Job, feeds: list[Feed]) -> Samples:
+    """Rows from across each URI's inputs, in proportion to their sizes."""
+    groups = defaultdict(list)
+    for feed in feeds:
+        groups[feed.role, feed.origin].append(feed)
+    samples = []
+    for group in groups.values():
+        group = group[:: -(-len(group) // SAMPLE_INPUTS)]
+        sizes = np.array([feed.input.size(feed.mark) or 1 for feed in group], float)
+        rows = min(SAMPLE_ROWS, SAMPLE_CELLS // len(group[0].columns or " ")) / max(1, len(groups) / 4)
+        for feed, share in zip(group, sizes / sizes.sum(), strict=True):
+            table = feed.input.sample(max(int(rows * share), 50))
+            samples.append(
+                (feed, table.filter(side_of(job, feed, table)) if job.domain and feed.role != "labels" else table)
+            )
+    return samples
+
+
+def _first_samples(job: Job, feeds: list[Feed], state: Checkpoint) -> Samples:
+    """A live job waits for enough rows to settle the encoding on, since that cannot be changed later."""
+    role = "source" if any(feed.role == "source" for feed in feeds) else "target"
+    patient = not job.until_caught_up and any(feed.live for feed in feeds if feed.role == role)
+    wanted, said = [feed for feed in feeds if feed.role != "labels" or role == "target"], False
+    samples = _sample(job, wanted)
+    while True:
+        rows = sum(len(table) for feed, table in samples if feed.role == role)
+        if not patient or rows >= LEAST_LIVE_ROWS:
+            break
+        if not said:
+            log.info("waiting for %d %s rows to settle the columns on; there are %d", LEAST_LIVE_ROWS, role, rows)
+        said = True
+        time.sleep(1)
+        with suppress(UnreachableError):
+            state.ledger.enrol(feeds)
+            samples = _sample(job, wanted)
+    for side in ("source", "target"):
+        own = [(feed, table) for feed, table in samples if feed.role == side]
+        if own and not any(len(table) for _, table in own) and (side == role or not any(f.live for f, _ in own)):
+            where = f" for that side of the column {job.domain!r}" if job.domain else ""
+            raise InputError(f"the {side} {', '.join(sorted({feed.origin for feed, _ in own}))} has no rows{where}")
+    return samples
+
+
+def _rare_rows(job: Job, schema: Schema, feeds: list[Feed], samples: Samples) -> Samples:
+    """If the sample holds one class, search the files for rows of others before calling that a mistake."""
+    encoded = [schema.encode(table) for _, table in samples if schema.task == "classify"]
+    seen = {label for rows in encoded for label in np.unique(rows.y[rows.labelled]).tolist()}
+    found: Samples = []
+    if len(seen) != 1:
+        return found
+    (usual,), origins = seen, {feed.origin for feed, _ in samples}
+    for feed in feeds:
+        for block in feed.input.all_blocks() if feed.origin in origins and isinstance(feed.input, FileInput) else ():
+            rows = schema.encode(block.table)
+            rare = rows.labelled & (rows.y != usual) & (side_of(job, feed, block.table) if job.domain else True)
+            if rare.any():
+                found.append((feed, block.table.filter(rare)))
+            if sum(len(table) for _, table in found) >= RARE_ROWS:
+                return found
+    return found
+
+
+def _settle_schema(job: Job, samples: Samples) -> Schema:
+    roles = Roles(tuple(job.label), job.id, tuple(job.features), tuple(job.ignore), job.domain, job.task)
+    source, target = ([table for feed, table in samples if feed.role == role] for role in ("source", "target"))
+    if job.id and not any(map(len, target)) and not any(resolve(job.id, table.column_names) for table in source):
+        # The target is still empty, and only its rows need ids.
+        target = [pa.table({job.id: pa.array([], pa.string())})]
+    schema = infer_schema(roles, source, target)
+    if not schema.labels:
+        raise InputError("name the column to predict with --label")
+    # With no source, the late labels may be all there is to tell what kind of label this is.
+    if late := [label_columns(schema, table) for feed, table in samples if feed.role == "labels"]:
+        schema = infer_schema(roles, source, target + late)
+    if job.learner != "blend" and schema.task != "classify":
+        raise InputError(f"the learner {job.learner} classifies, and this job's task is to regress (--task)")
+    if job.matrix.shape and np.prod(job.matrix.shape) != (width := len(schema.feature_names)):
+        raise InputError(f"the matrix shape {job.matrix.shape} does not hold the {width} encoded columns")
+    return schema
+
+
+def _check_columns(schema: Schema, feed: Feed) -> None:
+    if (names := feed.columns) is None:
+        return
+    if feed.role == "labels":
+        found = label_columns(schema, pa.table([pa.nulls(0)] * len(names), names)).column_names
+        for name in (schema.id_name, *schema.labels):
+            if not resolve(name, found):
+                raise no_column(name, names, feed.name, "--labels takes an id and a label")
+        return
+    schema.require(names, feed.name, label=feed.role == "source")
+    if isinstance(feed.input, FileInput):
+        feed.input.numeric = schema.numeric(names)
+    if feed.role == "target" and schema.roles.id and not resolve(schema.roles.id, names):
+        raise no_column(schema.roles.id, names, feed.name, "--id")
+
+
+def _check_ids(schema: Schema, target: list[pa.Table]) -> None:
+    """Rows that share an id share one label, so a column that is no id would throw most labels away."""
+    encoded = [schema.encode(table) for table in target if schema.roles.id]
+    ids = [rows.ids.filter(~rows.featureless).drop_null() for rows in encoded if rows.ids is not None]
+    if (total := sum(map(len, ids))) > 5 * (distinct := len(pa.chunked_array(ids).unique()) if ids else 0):
+        raise InputError(f"{schema.id_name!r} has {distinct:,} values in {total:,} target rows, so it is no id (--id)")
+
+
+def _announce(schema: Schema, target: list[pa.Table]) -> None:
+    verb = "classifying" if schema.task == "classify" else "regressing on"
+    log.info("task: %s %s from %d columns", verb, ", ".join(map(repr, schema.labels)), len(schema.columns))
+    for name, why in schema.left_out.items():
+        log.info("left out %r: %s", name, why)
+    if not schema.roles.id and any(resolve(schema.id_name, table.column_names) for table in target):
+        log.info(
+            "late labels will find target rows by their place, as ask lists them, and not by the column %r; "
+            "for that, start a new store with --id",
+            schema.id_name,
+        )

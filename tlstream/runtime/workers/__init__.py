@@ -1,0 +1,1 @@
+"""Shards and the learner, on Ray or on threads."""
