@@ -10,15 +10,18 @@ import pyarrow as pa
 from tlstream.errors import InputError
 from tlstream.io.blocks import Block, Reject
 from tlstream.io.files.base import FileInput
-from tlstream.query.predictions import answers, encode_queries
+from tlstream.query.predictions import answers, check_interval, encode_queries
 
 log = logging.getLogger("tlstream")
 
 NAMED_FAULTS = 5
 
 
-def predict_files(model: Any, files: Sequence[FileInput], names: Sequence[str]) -> Iterator[pa.Table]:
+def predict_files(
+    model: Any, files: Sequence[FileInput], names: Sequence[str], interval: float | None = None
+) -> Iterator[pa.Table]:
     """Default ids start with the files' `names`. A row that cannot be read keeps its place and id, and is logged."""
+    check_interval(model, interval)
     for file in files:
         if file.columns is not None and (schema := getattr(model, "schema_", None)):
             schema.require(file.columns, file.label)
@@ -26,7 +29,7 @@ def predict_files(model: Any, files: Sequence[FileInput], names: Sequence[str]) 
     answered = unanswered = 0
     for file, name in zip(files, names, strict=True):
         for block in file.all_blocks():
-            table, faults = _predict_block(model, block, name)
+            table, faults = _predict_block(model, block, name, interval)
             for position, reason in faults[: max(0, NAMED_FAULTS - unanswered)]:
                 log.warning("no prediction for %s:%d: %s", name, position, reason)
             answered, unanswered = answered + len(table) - len(faults), unanswered + len(faults)
@@ -37,9 +40,9 @@ def predict_files(model: Any, files: Sequence[FileInput], names: Sequence[str]) 
         log.warning("%s of %s rows have no prediction", f"{unanswered:,}", f"{answered + unanswered:,}")
 
 
-def _predict_block(model: Any, block: Block, name: str) -> tuple[pa.Table, list[Reject]]:
+def _predict_block(model: Any, block: Block, name: str, interval: float | None) -> tuple[pa.Table, list[Reject]]:
     X, ids, bad = encode_queries(model, block.table, block.default_ids(name))
-    table = pa.table(answers(model, X, ids))
+    table = pa.table(answers(model, X, ids, interval))
     faults = sorted([*block.rejects, *(Reject(block.positions[row], reason) for row, reason in bad.items())])
     if not faults:
         return table, faults

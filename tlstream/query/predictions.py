@@ -1,5 +1,6 @@
 """A model's answers for a table, as the columns that `predict` writes and `serve` returns."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,15 @@ Columns = dict[str, Any]
 """Arrow or NumPy arrays, by name. For one row, making a table of them would cost as much as the model does."""
 
 
-def predictions(model: Any, table: pa.Table) -> Columns:
-    """The id, `prediction` and `probability_<class>` of each row. A row without an id gets its number."""
+def predictions(model: Any, table: pa.Table, interval: float | None = None) -> Columns:
+    """The id, `prediction` and `probability_<class>` of each row. A row without an id gets its number.
+
+    With an `interval` such as 0.9, `lower` and `upper` should hold that share of the true values between them.
+    """
     X, ids, bad = encode_queries(model, table, None)
     if bad:
         raise InputError(f"row {min(bad)} (counting from 0): {bad[min(bad)]}")
-    return answers(model, X, ids)
+    return answers(model, X, ids, interval)
 
 
 def encode_queries(model: Any, table: pa.Table, ids: pa.Array | None) -> tuple[Any, pa.Array, dict[int, str]]:
@@ -39,25 +43,51 @@ def encode_queries(model: Any, table: pa.Table, ids: pa.Array | None) -> tuple[A
     return X, ids if own is None else pc.coalesce(own, ids), bad
 
 
-def answers(model: Any, X: Any, ids: pa.Array) -> Columns:
+def check_interval(model: Any, interval: float | None) -> None:
+    """Refuse an interval that this model cannot give."""
+    if interval is None:
+        return
+    if not 0 < interval < 1:
+        raise InputError(f"the interval is {interval}; give the share that it should cover, between 0 and 1, as in 0.9")
+    if not hasattr(model, "predict_interval"):
+        why = "a classifier gives probabilities" if hasattr(model, "classes_") else f"a {type(model).__name__} has none"
+        raise InputError(f"intervals are for the amounts that a TransferRegressor predicts; {why}")
+
+
+def answers(model: Any, X: Any, ids: pa.Array, interval: float | None = None) -> Columns:
+    check_interval(model, interval)
     schema = getattr(model, "schema_", None)
     columns = {schema.id_name if schema else "id": ids}
     if not len(ids):
-        return {name: column[:0] for name, column in answers(model, np.zeros((1, X.shape[1])), pa.array([""])).items()}
+        example = answers(model, np.zeros((1, X.shape[1])), pa.array([""]), interval)
+        return {name: column[:0] for name, column in example.items()}
     if not getattr(model, "ready", True):
         raise InputError("this version cannot predict yet: it has no source, and too few labels")
     if not hasattr(model, "classes_"):
-        outputs = model.predict(X).reshape(len(ids), -1).T
-        names = schema.labels if schema and schema.labels else range(len(outputs))
-        headers = ["prediction"] if len(outputs) == 1 else [f"prediction_{name}" for name in names]
-        return columns | dict(zip(headers, outputs, strict=True))
+        return columns | _amounts(model, X, schema.labels if schema else (), interval)
     probabilities = model.predict_proba(X) if hasattr(model, "predict_proba") else None
-    predicted = model.predict(X) if probabilities is None else model.classes_[probabilities.argmax(axis=1)]
+    if probabilities is None:
+        predicted = model.predict(X)
+    elif hasattr(model, "decide"):
+        predicted = model.decide(probabilities)
+    else:
+        predicted = model.classes_[probabilities.argmax(axis=1)]
     columns["prediction"] = schema.label_array(predicted) if schema else pa.array(predicted)
     if probabilities is not None:
         spell = schema.label_text if schema else str
         columns |= {f"probability_{spell(name)}": p for name, p in zip(model.classes_, probabilities.T, strict=True)}
     return columns
+
+
+def _amounts(model: Any, X: Any, labels: Sequence[str], interval: float | None) -> Columns:
+    """With several outputs, each column's name ends in that of its output."""
+    found = {"prediction": model.predict(X).reshape(X.shape[0], -1)}
+    if interval is not None:
+        bounds = model.predict_interval(X, interval).reshape(X.shape[0], -1, 2)
+        found |= {"lower": bounds[:, :, 0], "upper": bounds[:, :, 1]}
+    count = found["prediction"].shape[1]
+    endings = [""] if count == 1 else [f"_{name}" for name in labels or range(count)]
+    return {what + ending: found[what][:, place] for what in found for place, ending in enumerate(endings)}
 
 
 def _by_position(model: Any, table: pa.Table) -> tuple[np.ndarray, dict[int, str]]:
