@@ -56,19 +56,29 @@ class Block:
     """Where a position can hold several rows (a Kafka message), each row's index there."""
     sent: np.ndarray | None = None
     """When each row was sent, in milliseconds, if the input knows."""
+    mends: np.ndarray | None = None
+    """Which rows are a database's change events: each replaces whatever row was sent before under its id."""
+    keys: pa.Array | None = None
+    """The id that the input itself gives each row (a change event's key), or null. It comes before a default id."""
+    epoch: int | None = None
+    """For a topic, the leader epoch of the last message read (-1 if unknown). Its split's progress ends here."""
 
     def filter(self, mask: np.ndarray) -> "Block":
-        within, sent = (None if column is None else column[mask] for column in (self.within, self.sent))
-        return replace(self, table=self.table.filter(mask), positions=self.positions[mask], within=within, sent=sent)
+        within, sent, mends = (None if own is None else own[mask] for own in (self.within, self.sent, self.mends))
+        table, keys = self.table.filter(mask), None if self.keys is None else self.keys.filter(mask)
+        return replace(
+            self, table=table, positions=self.positions[mask], within=within, sent=sent, mends=mends, keys=keys
+        )
 
     def default_ids(self, name: str) -> pa.Array:
-        """NAME:POSITION, and for a message's rows after the first, NAME:POSITION:INDEX."""
+        """A row's key, or else NAME:POSITION, and for a message's rows after the first, NAME:POSITION:INDEX."""
         parts = (
             [self.positions] if self.within is None else [self.positions, pa.array(self.within, mask=self.within == 0)]
         )
-        return pc.binary_join_element_wise(
+        places = pc.binary_join_element_wise(
             name, *(pc.cast(part, pa.string()) for part in parts), ":", null_handling="skip"
         )
+        return places if self.keys is None else pc.coalesce(self.keys, places)
 
 
 class Reader(Protocol):

@@ -29,7 +29,7 @@ def predict_files(
     answered = unanswered = 0
     for file, name in zip(files, names, strict=True):
         for block in file.all_blocks():
-            table, faults = _predict_block(model, block, name, interval)
+            table, faults = predict_block(model, block, name, interval)
             for position, reason in faults[: max(0, NAMED_FAULTS - unanswered)]:
                 log.warning("no prediction for %s:%d: %s", name, position, reason)
             answered, unanswered = answered + len(table) - len(faults), unanswered + len(faults)
@@ -40,7 +40,8 @@ def predict_files(
         log.warning("%s of %s rows have no prediction", f"{unanswered:,}", f"{answered + unanswered:,}")
 
 
-def _predict_block(model: Any, block: Block, name: str, interval: float | None) -> tuple[pa.Table, list[Reject]]:
+def predict_block(model: Any, block: Block, name: str, interval: float | None = None) -> tuple[pa.Table, list[Reject]]:
+    """One output row for each row and each reject, in order, and why some have no prediction."""
     X, ids, bad = encode_queries(model, block.table, block.default_ids(name))
     table = pa.table(answers(model, X, ids, interval))
     faults = sorted([*block.rejects, *(Reject(block.positions[row], reason) for row, reason in bad.items())])
