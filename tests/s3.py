@@ -12,6 +12,7 @@ import pytest
 from pyarrow import fs
 
 from tests.broker import eventually, unavailable
+from tests.proxy import Proxy
 
 
 def free_port():
@@ -86,3 +87,11 @@ def bucket(s3_server, monkeypatch):
     for name, value in s3_server.environment.items():
         monkeypatch.setenv(name, value)
     return s3_server.bucket()
+
+
+@pytest.fixture
+def s3_proxy(bucket, s3_server, monkeypatch):
+    """A proxy before the S3 server, which the AWS_* variables lead to."""
+    with Proxy(s3_server.port) as proxy:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
+        yield proxy

@@ -13,10 +13,14 @@ from starlette.exceptions import HTTPException
 from tlstream.errors import InputError
 from tlstream.query.status import status
 from tlstream.serving.served import Served
+from tlstream.store.backends import Pace
 from tlstream.store.models import load
 from tlstream.store.store import Store
 
 CACHED_VERSIONS = 4
+POLL_SECONDS = 0.5
+OUTAGE_SECONDS = 1.0
+"""A server answers from memory meanwhile, and its status must not hang when the store does."""
 
 log = logging.getLogger("tlstream.serving")
 
@@ -26,6 +30,7 @@ class Follower:
 
     def __init__(self, store: Store) -> None:
         self.store = store
+        store.files.wait_out_outages(OUTAGE_SECONDS)
         self.served: Served | None = None
         self.problem: str | None = "the model is still loading"
         self._loaded: tuple[int, float] | None = None
@@ -75,13 +80,15 @@ class Follower:
         self.problem = problem
 
     @contextmanager
-    def following(self, seconds: float) -> Iterator[None]:
-        """Refresh now, and then on a thread every so many `seconds` until the block ends."""
-        stop = threading.Event()
+    def following(self, seconds: float | None = None) -> Iterator[None]:
+        """Refresh now, and then on a thread until the block ends: every `seconds`, or as often as suits the store."""
+        stop, pace = threading.Event(), Pace(self.store.files, POLL_SECONDS)
 
         def follow() -> None:
-            while not stop.wait(seconds):
+            while not stop.wait(seconds or pace.seconds):
+                before = self.served
                 self.refresh()
+                pace.looked(news=self.served is not before)
 
         self.refresh()
         thread = threading.Thread(target=follow, name="follower", daemon=True)

@@ -1,19 +1,29 @@
 """Where a store's files live: a folder or an S3 prefix. Both write a file whole or not at all."""
 
+import errno
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from tlstream.errors import InputError
+from tlstream.s3 import S3Bucket
 
 STAGING = ".staging-"
+IDLE_SECONDS = 20.0
+"""The longest pause between two looks at a billed store."""
+
+_NO_LINKS = {errno.EPERM, errno.ENOTSUP, errno.ENOSYS}
 
 
 class Backend(Protocol):
     """Paths are relative, with at most one folder. Failures are OSErrors."""
+
+    billed: bool
+    """Whether each request costs money."""
 
     def read(self, path: str) -> bytes: ...
 
@@ -23,6 +33,9 @@ class Backend(Protocol):
     def names(self, folder: str = "") -> list[str]: ...
 
     def delete(self, path: str) -> None: ...
+
+    def wait_out_outages(self, seconds: float, then_while: Callable[[], bool] = bool) -> None:
+        """Retry a request that fails for a passing cause: for `seconds`, and after that while `then_while()`."""
 
 
 def open_backend(uri: str) -> Backend:
@@ -36,6 +49,8 @@ def open_backend(uri: str) -> Backend:
 
 class Folder:
     """Files are owner-only, and on disk before a write returns, so that a power cut cannot tear a version."""
+
+    billed = False
 
     def __init__(self, root: Path) -> None:
         if root.is_file():
@@ -57,7 +72,7 @@ class Folder:
                 file.write(data)
                 file.flush()
                 os.fsync(handle)
-            (os.replace if replace else os.link)(staged, final)
+            (os.replace if replace else self._link)(staged, final)
         finally:
             Path(staged).unlink(missing_ok=True)
         _sync(final.parent)
@@ -71,6 +86,20 @@ class Folder:
     def delete(self, path: str) -> None:
         (self.root / path).unlink(missing_ok=True)
 
+    def wait_out_outages(self, seconds: float, then_while: Callable[[], bool] = bool) -> None:
+        """A disk's failures do not pass."""
+
+    def _link(self, staged: str, final: Path) -> None:
+        try:
+            os.link(staged, final)
+        except OSError as error:
+            if error.errno not in _NO_LINKS:
+                raise
+            raise InputError(
+                f"{self.root} is on a file system without hard links, which commits depend on. "
+                "Put the store on another disk, or if this is a mounted bucket, give its s3:// address."
+            ) from None
+
 
 def _sync(folder: Path) -> None:
     handle = os.open(folder, os.O_RDONLY)
@@ -81,47 +110,44 @@ def _sync(folder: Path) -> None:
 
 
 class Bucket:
-    """An S3 prefix. The endpoint, region and credentials come from the AWS_* environment variables."""
+    """An S3 prefix."""
+
+    billed = True
 
     def __init__(self, uri: str) -> None:
-        from datetime import timedelta
-
-        from obstore.store import S3Store
-
-        self.uri = uri
-        endpoint = os.environ.get("AWS_ENDPOINT_URL", "")
-        with self._translated():
-            self.objects: Any = S3Store.from_url(
-                uri,
-                client_options={"allow_http": endpoint.startswith("http://")},
-                retry_config={"max_retries": 6, "retry_timeout": timedelta(seconds=30)},
-            )
-
-    @contextmanager
-    def _translated(self) -> Iterator[None]:
-        from obstore import exceptions
-
-        try:
-            yield
-        except (exceptions.AlreadyExistsError, exceptions.PreconditionError) as error:
-            raise FileExistsError(self.uri) from error
-        except exceptions.BaseError as error:
-            raise OSError(f"{self.uri}: {str(error).splitlines()[0]}") from error
+        self.objects = S3Bucket(uri)
+        self._prefix = f"{self.objects.key.strip('/')}/".lstrip("/")
 
     def read(self, path: str) -> bytes:
-        with self._translated():
-            return bytes(self.objects.get(path).bytes())
+        return self.objects.get(self._prefix + path)
 
     def write(self, path: str, data: bytes, *, replace: bool = True) -> None:
-        with self._translated():
-            self.objects.put(path, data, mode="overwrite" if replace else "create", use_multipart=False)
+        (self.objects.put if replace else self.objects.create)(self._prefix + path, data)
 
     def names(self, folder: str = "") -> list[str]:
-        with self._translated():
-            listing = self.objects.list_with_delimiter(folder or None)
-        paths = [*listing["common_prefixes"], *(entry["path"] for entry in listing["objects"])]
-        return [path.rpartition("/")[2] for path in paths]
+        prefix = self._prefix + (folder and f"{folder}/")
+        keys = self.objects.keys(prefix, recursive=False)
+        return [key.removeprefix(prefix).rstrip("/") for key in keys if key != prefix]
 
     def delete(self, path: str) -> None:
-        with suppress(FileNotFoundError), self._translated():
-            self.objects.delete(path)
+        with suppress(FileNotFoundError):
+            self.objects.delete(self._prefix + path)
+
+    def wait_out_outages(self, seconds: float, then_while: Callable[[], bool] = bool) -> None:
+        self.objects.patience, self.objects.waits_on = seconds, then_while
+
+
+class Pace:
+    """When to look at a store again: every `seconds`, but where each look is billed, ever less often while idle."""
+
+    def __init__(self, files: Backend, seconds: float) -> None:
+        self._shortest, self._longest = seconds, max(seconds, IDLE_SECONDS * files.billed)
+        self.seconds = seconds
+        self._next = 0.0
+
+    def due(self) -> bool:
+        return time.monotonic() >= self._next
+
+    def looked(self, news: bool) -> None:
+        self.seconds = self._shortest if news else min(2 * self.seconds, self._longest)
+        self._next = time.monotonic() + self.seconds

@@ -4,17 +4,20 @@ import glob
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 import pyarrow as pa
-from pyarrow import fs
 
 from tlstream.errors import InputError
+from tlstream.s3 import S3Bucket, S3File
 
+_OUTAGE_SECONDS = 300.0
+"""How long a reader waits for S3. A worker cannot be told to stop meanwhile, so not for ever."""
+_REQUEST_BYTES = 1 << 20
+"""The least that a stream asks of S3 at a time. A decompressor would ask for 64 KiB."""
 _WILDCARD = re.compile(r"[*?\[]")
 _ABOUT_DATA = re.compile(r"(?i)~\$|(readme|licen[cs]e)(?!.*\.([ct]sv|jsonl|ndjson|parquet|arrow|feather|libsvm)\b)")
 _OTHER_FILES = re.compile(r"(?i)\.(md|rst|names|crc|log|toml|ya?ml|py|ipynb|pdf|png|jpe?g|tmp)$")
@@ -42,18 +45,26 @@ class Location:
 
     def seekable(self) -> pa.NativeFile:
         """The bytes as they are stored."""
-        return _filesystem(self.uri).open_input_file(self.uri.removeprefix("s3://"))
+        if self.is_local:
+            return pa.OSFile(self.uri)
+        bucket = _bucket(self.uri)
+        return pa.PythonFile(S3File(bucket, bucket.key), "r")
 
     def stream(self) -> pa.NativeFile:
         """The bytes, decompressed."""
-        return _filesystem(self.uri).open_input_stream(self.uri.removeprefix("s3://"), compression=self.compression)
+        return pa.input_stream(self.seekable(), self.compression, None if self.is_local else _REQUEST_BYTES)
 
     def stamp(self) -> list[int]:
         """The size and the time of the last write."""
-        info = _filesystem(self.uri).get_file_info(self.uri.removeprefix("s3://"))
-        if not info.is_file:
-            raise InputError(f"{self.uri} is gone; put it back")
-        return [info.size, info.mtime_ns]
+        try:
+            if self.is_local:
+                found = os.stat(self.uri)
+                return [found.st_size, found.st_mtime_ns]
+            bucket = _bucket(self.uri)
+            entry = bucket.head(bucket.key)
+            return [entry.size, entry.modified_ns]
+        except FileNotFoundError:
+            raise InputError(f"{self.uri} is gone; put it back") from None
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -70,17 +81,8 @@ def _first_line(error: Exception) -> str:
     return str(error).partition("\n")[0][:300]
 
 
-def _filesystem(uri: str) -> fs.FileSystem:
-    if not uri.startswith("s3://"):
-        return fs.LocalFileSystem()
-    setting = os.environ.get
-    region = setting("AWS_REGION") or setting("AWS_DEFAULT_REGION") or "us-east-1"
-    return _s3(region, setting("AWS_ENDPOINT_URL_S3") or setting("AWS_ENDPOINT_URL") or setting("AWS_ENDPOINT"))
-
-
-@cache
-def _s3(region: str, endpoint: str | None) -> fs.FileSystem:
-    return fs.S3FileSystem(region=region, endpoint_override=endpoint)
+def _bucket(uri: str) -> S3Bucket:
+    return S3Bucket(uri, _OUTAGE_SECONDS)
 
 
 def locate(uri: str) -> list[Location]:
@@ -137,15 +139,17 @@ def _on_disk(uri: str) -> tuple[str | None, list[str]]:
 
 
 def _in_bucket(uri: str) -> tuple[str | None, list[str]]:
-    bucket, path = _filesystem(uri), uri.removeprefix("s3://").rstrip("/")
-    if "@" in path.partition("/")[0]:
-        raise InputError("an s3:// address takes no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
-    if not _WILDCARD.search(path) and bucket.get_file_info(path).is_file:
-        return None, [uri]
+    bucket = _bucket(uri)
+    path = f"{bucket.name}/{bucket.key}".rstrip("/")
+    if bucket.key and not uri.endswith("/") and not _WILDCARD.search(path):
+        with suppress(FileNotFoundError):
+            bucket.head(bucket.key)
+            return None, [uri]
     root = _fixed_part(path) if _WILDCARD.search(path) else path
-    listing = bucket.get_file_info(fs.FileSelector(root, recursive=True, allow_not_found=True))
+    keys = bucket.keys(f"{root}/".partition("/")[2], recursive=True)
+    listing = [f"{bucket.name}/{key}" for key in keys if not key.endswith("/")]
     steps = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
     pieces = re.findall(r"\*\*/?|\[\w[\w-]*\]|.", path)
     pattern = "".join(steps.get(piece, piece if len(piece) > 2 else re.escape(piece)) for piece in pieces)
     wanted = re.compile(f"{pattern}(?:/.*)?")
-    return f"s3://{root}", [f"s3://{info.path}" for info in listing if info.is_file and wanted.fullmatch(info.path)]
+    return f"s3://{root}", [f"s3://{found}" for found in listing if wanted.fullmatch(found)]

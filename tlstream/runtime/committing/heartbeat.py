@@ -6,35 +6,58 @@ from contextlib import suppress
 from typing import Any
 
 from tlstream.errors import InputError, JobError
+from tlstream.s3 import PATIENCE_SECONDS
 from tlstream.store.store import Store
 from tlstream.store.writer import Writer
 
 PERIOD = 1.0
-PATIENCE = 3.0
+BILLED_PERIOD = 12.0
+"""On S3 each beat is paid for, and leaves a version behind in a versioned bucket."""
+BILLED_BEATS_PER_FENCE_CHECK = 3
+"""Every commit checks the fence itself. This only ends an idle job that has been replaced."""
+PATIENCE = 2.0
+"""How late a beat may be before its job is taken for dead."""
+LAST_WORDS_SECONDS = 2.0
+
+
+def _period(store: Store) -> float:
+    return BILLED_PERIOD if store.files.billed else PERIOD
 
 
 class Heartbeat:
-    """Beats from a thread of its own, so that a long update does not look like death."""
+    """Beats from a thread of its own, so that a long update does not look like death.
 
-    def __init__(self, writer: Writer) -> None:
+    While it does, the store waits out any outage, until `stop` is set.
+    """
+
+    def __init__(self, writer: Writer, stop: threading.Event | None = None) -> None:
         self.writer = writer
         self.lag: dict[str, int] = {}
         self.trouble: str | None = None
         self.fenced = False
-        self._ended = threading.Event()
+        self._stop, self._ended = stop or threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._beat, name="heartbeat", daemon=True)
 
     def __enter__(self) -> "Heartbeat":
+        files = self.writer.store.files
+        files.wait_out_outages(LAST_WORDS_SECONDS, lambda: not (self._stop.is_set() or self._ended.is_set()))
         self._thread.start()
         return self
 
     def _beat(self) -> None:
+        period = _period(self.writer.store)
+        beats_per_check = BILLED_BEATS_PER_FENCE_CHECK if self.writer.store.files.billed else 1
+        beats, due, told = 0, 0.0, None
         while not self._ended.wait(PERIOD):
-            # If the store is out of reach, the next commit says so.
+            if time.monotonic() < due and told == self.trouble:
+                continue
+            beats, due, told = beats + 1, time.monotonic() + period - PERIOD / 2, self.trouble
+            # If the store refuses, the next commit says so.
             with suppress(OSError):
-                self.writer.beat("waiting" if self.trouble else "running", message=self.trouble, lag=self.lag)
+                self.writer.beat("waiting" if told else "running", message=told, lag=self.lag, period=period)
                 try:
-                    self.writer.check_fence()
+                    if beats % beats_per_check == 0:
+                        self.writer.check_fence()
                 except JobError:
                     self.fenced = True
 
@@ -46,6 +69,7 @@ class Heartbeat:
             self.writer.beat(
                 "dead" if failed else "stopped", message="it ended with an error" if failed else None, lag=self.lag
             )
+        self.writer.store.files.wait_out_outages(PATIENCE_SECONDS)
 
 
 class Rival:
@@ -58,6 +82,6 @@ class Rival:
         while (beat := self.store.heartbeat()) and beat["state"] in ("running", "waiting"):
             if beat != self.first:
                 raise InputError(f"another job is running on {self.store.uri}; stop it first, or use another --store")
-            if not wait or time.monotonic() - self.since > PATIENCE:
+            if not wait or time.monotonic() - self.since > beat.get("period", PERIOD) + PATIENCE:
                 return
-            time.sleep(0.1)
+            time.sleep(_period(self.store) / 10)
