@@ -2,11 +2,21 @@
 
 import difflib
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
 
 from tlstream.errors import InputError
 from tlstream.io.files.open import ReadOptions
@@ -15,6 +25,29 @@ from tlstream.io.kafka.options import KafkaOptions
 Names = Annotated[
     list[str], BeforeValidator(lambda given: list(map(str, given if isinstance(given, list | tuple) else [given])))
 ]
+Text = Annotated[str, BeforeValidator(lambda given: str(given) if isinstance(given, int | float) else given)]
+"""A class may be written as a number or a boolean in a job file."""
+
+SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def seconds(duration: str) -> float:
+    """
+    >>> seconds("30d"), seconds("1h 30m")
+    (2592000.0, 5400.0)
+    """
+    term = rf"(\d+(?:\.\d+)?) *([{''.join(SECONDS_IN)}]) *"
+    if not re.fullmatch(f"(?:{term})+", duration):
+        raise ValueError("give a number and a unit, such as 90s, 15m, 12h, 30d or 2w")
+    return sum(float(count) * SECONDS_IN[unit] for count, unit in re.findall(term, duration))
+
+
+def _checked_duration(duration: str) -> str:
+    seconds(duration)
+    return duration
+
+
+Duration = Annotated[Text, AfterValidator(_checked_duration)]
 
 
 class MatrixOptions(BaseModel):
@@ -42,6 +75,17 @@ class Job(BaseModel):
     task: Literal["classify", "regress"] | None = Field(None, description="By default, inferred from the labels.")
     features: Names = Field([], description="The only columns to learn from; by default every usable one.")
     ignore: Names = Field([], description="Columns to leave out.")
+    types: dict[str, Literal["number", "category", "date", "duration"]] = Field(
+        {}, description="How to read a column: COLUMN=number, category, date or duration; by default from its values."
+    )
+    site: str | None = Field(None, description="A column that says which of many new places a row is from.")
+    incumbent: Names = Field([], description="The column of an existing model's scores; with many classes, one each.")
+    costs: dict[str, PositiveFloat] = Field({}, description="What it costs to miss a class: CLASS=N; 1 for the others.")
+    repeated_ids: Literal["new", "replace"] = Field(
+        "new", description="Whether an id that comes again with other features is a new row, or mends the earlier one."
+    )
+    unlabelled_as: Text | None = Field(None, description="The class of a row that gets no label in time.")
+    after: Duration | None = Field(None, description="How long a row waits for that, such as 12h or 30d.")
     domain: str | None = Field(None, description="A column that says which place a row is from.")
     target_domain: Names = Field([], description="The values of the domain column that mark target rows.")
     source_domain: Names = Field([], description="The values that mark source rows; by default all the others.")
@@ -73,6 +117,7 @@ class Job(BaseModel):
 
 DEFINING = {
     *("label", "id", "task", "features", "ignore", "domain", "target_domain", "source_domain"),
+    *("types", "site", "incumbent"),
     *("C", "gamma", "budget", "learner", "matrix", "seed"),
 }
 """The settings that a store is bound to. The others may change from run to run."""
@@ -136,14 +181,17 @@ def resumed(job: Job, before: dict[str, Any]) -> Job:
     """`job` with the defining settings of its store. One that is given and differs is an error."""
 
     def comparable(name: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key.casefold(): item for key, item in value.items()}
         if isinstance(value, list):
             items = [item.casefold() for item in value]
-            return items if name == "label" else sorted(items)
+            return items if name in ("label", "incumbent") else sorted(items)
         return value.casefold() if isinstance(value, str) else value
 
+    before = defining(Job(store=job.store)) | before
     for name, value in defining(job).items():
         if name in job.model_fields_set and comparable(name, value) != comparable(name, before[name]):
-            was = "not set" if before[name] in (None, []) else repr(before[name])
+            was = "not set" if before[name] in (None, [], {}) else repr(before[name])
             raise InputError(
                 f"{job.store} belongs to a different job: there {name} is {was}, and here it is {value!r}. "
                 "Use another --store, or the same setting."
