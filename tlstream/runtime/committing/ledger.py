@@ -13,6 +13,8 @@ from tlstream.io.blocks import Span, join_spans
 from tlstream.runtime.committing.watch import MissingWatch
 from tlstream.runtime.workers.reports import Feed, Receipt, Report
 from tlstream.state import stored
+from tlstream.store.parts import read_part, unpack
+from tlstream.store.store import Manifest, Store
 from tlstream.tables.limits import MAX_CLASSES
 
 KEPT_REJECTS = 10_000
@@ -56,8 +58,12 @@ class Ledger:
     missing: MissingWatch = field(default_factory=MissingWatch)
     timeline: list[dict[str, Any]] = field(default_factory=list)
 
-    def enrol(self, feeds: list[Feed]) -> None:
-        """Give each feed its account, and check that it can be read on from there."""
+    @staticmethod
+    def read(store: Store, manifest: Manifest) -> "Ledger":
+        return unpack(read_part(store, manifest, "ledger")) if manifest["job"] else Ledger()
+
+    def enrol(self, feeds: list[Feed]) -> list[Feed]:
+        """Give each feed its account, and check that it can be read on from there. Return those to read."""
         self._follow_moves(feeds)
         names = {key.partition(" ")[2]: account.name for key, account in self.accounts.items()}
         taken = set(names.values())
@@ -69,6 +75,7 @@ class Ledger:
             account.origin = feed.origin
             account.mark = feed.mark = feed.input.mark(account.mark, account.progress)
             feed.name, feed.source = account.name, account.source
+        return feeds
 
     def _follow_moves(self, feeds: list[Feed]) -> None:
         """A new file that holds what a file no longer listed did is that file, moved or renamed, and not more rows."""
