@@ -22,10 +22,13 @@ def test_any_split_into_shards_merges_to_numpys_moments(seed, cuts, offset):
         assert_allclose(merged.covariances[code], np.cov(rows.T, aweights=shares, bias=True), atol=1e-6)
 
 
-def test_fading_equals_weighting_the_old_rows_down():
-    Z, y = np.random.default_rng(0).normal(size=(20, 2)), np.zeros(20)
-    faded = ClassMoments(2).update(Z[:10], y[:10]).fade(0.25).update(Z[10:], y[10:])
-    assert_allclose(faded.covariances[0], np.cov(Z.T, aweights=np.repeat([0.25, 1], 10), bias=True))
+def test_rows_that_come_one_by_one_give_numpys_moments():
+    rng, moments = np.random.default_rng(0), ClassMoments(3)
+    Z, y, weights = rng.normal(5, 1, (30, 3)), np.arange(30) % 2, rng.random(30)
+    for row in np.arange(30)[:, None]:
+        moments.update(Z[row], y[row], weights[row])
+    assert_allclose(moments.means[1], np.average(Z[1::2], axis=0, weights=weights[1::2]))
+    assert_allclose(moments.covariances[1], np.cov(Z[1::2].T, aweights=weights[1::2], bias=True))
 
 
 def test_a_class_whose_weights_are_all_zero_is_empty():
@@ -38,4 +41,4 @@ def test_read_only_moments_go_on_learning():
     moments = ClassMoments(1).update(np.array([[1.0]]), np.array([0]))
     for array in (moments.counts, moments.means, moments.covariances):
         array.flags.writeable = False
-    assert moments.update(np.array([[3.0]]), np.array([0])).fade(0.5).means.item() == 2
+    assert moments.update(np.array([[3.0]]), np.array([0])).means.item() == 2

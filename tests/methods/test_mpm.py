@@ -119,6 +119,18 @@ def test_refitting_one_class_equals_starting_again():
     assert not np.allclose(planes.normals, before)
 
 
+@problems
+@given(seed=seeds, transfer=transfers)
+def test_rough_refits_after_each_row_stay_near_the_optimum(seed, transfer):
+    (target, source), rng = problem(seed, classes=3), np.random.default_rng(seed)
+    planes = Planes(range(3), target, source, transfer=transfer, tol=0.01)
+    for label in rng.integers(3, size=12):
+        target.update(target.means[label] + rng.normal(size=(1, 4)), np.array([label]))
+        planes.refit(target, source, changed=[label])
+    least = Planes(range(3), target, source, transfer=transfer).spreads.sum(axis=1)
+    assert_allclose(planes.spreads.sum(axis=1), least, rtol=0.03)
+
+
 @pytest.mark.parametrize("transfer", [0, 1, 1e3])
 def test_one_row_a_class_and_a_constant_column_need_no_ridge(transfer):
     rows = np.array([[0.0, 1, 5, 2], [2, 0, 5, 1]])

@@ -12,6 +12,23 @@ from tlstream.state import stored
 class ClassMoments:
     """Running weighted moments of dense rows. Classes are known by value, in the order in which they appeared.
 
+    Parameters
+    ----------
+    width : int
+        The number of columns.
+    classes : sequence, default=()
+        Classes to start with, each with a count of 0.
+
+    Attributes
+    ----------
+    counts : ndarray of shape (classes,)
+        Each class's total weight.
+    means : ndarray of shape (classes, width)
+    covariances : ndarray of shape (classes, width, width)
+        The divisor is the count.
+
+    Examples
+    --------
     >>> moments = ClassMoments(1).update(np.array([[1.0], [3.0]]), np.array(["a", "a"]))
     >>> moments.classes, moments.means.item(), moments.covariances.round(9).item()
     (['a'], 2.0, 1.0)
@@ -21,41 +38,52 @@ class ClassMoments:
         self.classes = list(classes)
         self.counts = np.zeros(len(classes))
         self.means = np.zeros((len(classes), width))
-        self.covariances = np.zeros((len(classes), width, width))  # the divisor is the count
+        self.covariances = np.zeros((len(classes), width, width))
 
     def update(self, Z: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> Self:
         """Add rows. Weights are 0 or more."""
         weights = np.ones(len(y)) if weights is None else weights
-        labels, codes = np.unique(y, return_inverse=True)
-        other = ClassMoments(Z.shape[1], labels.tolist())
-        for code in range(len(labels)):
-            rows, shares = Z[codes == code], weights[codes == code]
-            other.counts[code] = count = shares.sum()
-            if count > 0:
-                other.means[code] = shares @ rows / count
-                spread = (rows - other.means[code]) * np.sqrt(shares / count)[:, None]
-                other.covariances[code] = spread.T @ spread
-        return self.merge(other)
+        labels = (np.unique(y) if len(y) > 1 else y).tolist()
+        self._make_room(labels)
+        for label in labels:
+            rows, shares = (Z[y == label], weights[y == label]) if len(labels) > 1 else (Z, weights)
+            if (count := shares.sum()) > 0:
+                mean = shares @ rows / count
+                if len(rows) == 1:
+                    self._add(label, count, mean, None)
+                else:
+                    deviations = (rows - mean) * np.sqrt(shares / count)[:, None]
+                    self._add(label, count, mean, deviations.T @ deviations)
+        return self
 
     def merge(self, other: "ClassMoments") -> Self:
-        """Add the rows that `other` has seen. Deviations are combined, not raw squares, which cancel far from 0."""
-        # `aligned` copies, so arrays that came read-only from a snapshot are never written to.
-        vars(self).update(vars(self.aligned(self.classes + [c for c in other.classes if c not in self.classes])))
-        for theirs, label in enumerate(other.classes):
-            if other.counts[theirs] > 0:
-                mine = self.classes.index(label)
-                self.counts[mine] += other.counts[theirs]
-                share = other.counts[theirs] / self.counts[mine]
-                step = other.means[theirs] - self.means[mine]
-                self.means[mine] += share * step
-                self.covariances[mine] *= 1 - share
-                self.covariances[mine] += share * (other.covariances[theirs] + (1 - share) * np.outer(step, step))
+        """Add the rows that `other` has seen."""
+        self._make_room(other.classes)
+        for label, count, mean, covariance in zip(
+            other.classes, other.counts, other.means, other.covariances, strict=True
+        ):
+            if count > 0:
+                self._add(label, count, mean, covariance)
         return self
 
-    def fade(self, factor: float) -> Self:
-        """Make every row seen so far weigh `factor` times as much."""
-        self.counts = self.counts * factor
-        return self
+    def _make_room(self, labels: Sequence[Any]) -> None:
+        """Take in new classes, and copy the arrays, which a snapshot or another model may share."""
+        if new := [label for label in labels if label not in self.classes]:
+            vars(self).update(vars(self.aligned(self.classes + new)))
+        else:
+            self.counts, self.means, self.covariances = self.counts.copy(), self.means.copy(), self.covariances.copy()
+
+    def _add(self, label: Any, count: float, mean: np.ndarray, covariance: np.ndarray | None) -> None:
+        """Chan's update, which combines deviations: raw squares would cancel far from 0. One row has no covariance."""
+        code = self.classes.index(label)
+        self.counts[code] += count
+        share, step = count / self.counts[code], mean - self.means[code]
+        self.means[code] += share * step
+        ours, scaled = self.covariances[code], np.sqrt(share) * step
+        ours += np.einsum("i,j->ij", scaled, scaled)
+        ours *= 1 - share
+        if covariance is not None:
+            ours += share * covariance
 
     def aligned(self, classes: Sequence[Any]) -> "ClassMoments":
         """A copy that holds just `classes`, in that order; one never seen has a count of 0."""

@@ -20,6 +20,7 @@ from tlstream.state import stored
 
 FLOOR = 1e-11  # relative to a feature's own scale; keeps singular covariances factorable
 MAX_ROUNDS = 1000
+STILL_ALONG = 0.5  # an earlier normal had aᵀm = 1; below this, the means have moved too far to start from it
 
 
 def worst_case_accuracy(spread: np.ndarray) -> np.ndarray:
@@ -28,16 +29,22 @@ def worst_case_accuracy(spread: np.ndarray) -> np.ndarray:
 
 
 def rounds(
-    m: np.ndarray, cov_x: np.ndarray, cov_y: np.ndarray, gaps: np.ndarray, transfer: float
+    m: np.ndarray,
+    cov_x: np.ndarray,
+    cov_y: np.ndarray,
+    gaps: np.ndarray,
+    transfer: float,
+    start: np.ndarray | None = None,
 ) -> Iterator[tuple[np.ndarray, tuple[float, float, float]]]:
     """Yield ever better `a`, each with (σx, σy, λτ). The covariances must be positive definite.
 
     A round bounds σ by (aᵀΣa / σ₀ + σ₀) / 2 at the last round's σ₀, and minimises ½aᵀMa + λτ exactly, with
-    M = Σx/σx + Σy/σy. Bounding τ in the same way, as the paper does, crawls wherever τ tends to 0.
+    M = Σx/σx + Σy/σy. Bounding τ in the same way, as the paper does, crawls wherever τ tends to 0. The first
+    σ₀ are those of `start`, a guess with aᵀm = 1, or else of m itself.
     """
-    sides = np.vstack([m, gaps])
-    sigma_x, sigma_y = math.sqrt(m @ cov_x @ m), math.sqrt(m @ cov_y @ m)
-    sigma_x, sigma_y = sigma_x / (m @ m), sigma_y / (m @ m)
+    sides = np.concatenate([m[None], gaps])
+    a = m / (m @ m) if start is None else start
+    sigma_x, sigma_y = math.sqrt(a @ cov_x @ a), math.sqrt(a @ cov_y @ a)
     while True:
         M = cov_x * (sigma_y / sigma_x)
         M += cov_y
@@ -78,8 +85,15 @@ def _multiplier(xx: float, xy: float, yy: float, ux: float, uy: float, radius: f
 
 
 def _solve(
-    m: np.ndarray, cov_x: np.ndarray, cov_y: np.ndarray, gaps: np.ndarray, transfer: float, tol: float
+    m: np.ndarray, cov_x: np.ndarray, cov_y: np.ndarray, gaps: np.ndarray, transfer: float, tol: float, last: np.ndarray
 ) -> tuple[np.ndarray, tuple[float, float, float]]:
+    """Run `rounds` until one gains at most the share `tol`. After a few new rows, one from the `last` normal may do."""
+    if (along := last @ m) > STILL_ALONG:
+        a = last / along
+        before = math.sqrt(a @ cov_x @ a) + math.sqrt(a @ cov_y @ a) + transfer * math.hypot(*(gaps @ a))
+        best = next(rounds(m, cov_x, cov_y, gaps, transfer, a))
+        if before <= (1 + tol) * sum(best[1]):
+            return best
     previous = math.inf
     for best in islice(rounds(m, cov_x, cov_y, gaps, transfer), MAX_ROUNDS):
         objective = sum(best[1])
@@ -93,10 +107,38 @@ def _solve(
 class Planes:
     """One TL-MPM hyperplane aᵀz = b for each pair of `classes`, in the order of `class_pairs`.
 
-    `shrinkage` is how many target rows a source class's moments count for. `ridge` (ρ) is added to the covariances'
-    diagonals: one number, or one per feature. A class that one side lacks takes the other's moments. A pair with
-    equal means, or with a class that both lack, gets a = 0 and α = 0.
+    A class that one side lacks takes the other's moments. A pair with equal means, or with a class that both lack,
+    gets a = 0 and α = 0.
 
+    Parameters
+    ----------
+    classes : sequence
+    target, source : ClassMoments
+        The moments of each domain. `source` may be None.
+    transfer : float, default=0
+        λ, the weight of the gaps between the domains' means.
+    shrinkage : float, default=0
+        How many target rows a source class's moments count for.
+    ridge : float or ndarray of shape (features,), default=0
+        ρ, which is added to the covariances' diagonals.
+    eta : float, default=0.5
+        The first class's share of the transfer term in b.
+    tol : float, default=1e-10
+        A solve ends when a round lowers the objective by no more than this share.
+
+    Attributes
+    ----------
+    normals : ndarray of shape (pairs, features)
+        a, which points to the pair's first class.
+    offsets : ndarray of shape (pairs,)
+        b.
+    spreads : ndarray of shape (pairs, 3)
+        σx, σy and λτ.
+    known : ndarray of shape (classes,)
+        Whether either domain has rows of the class.
+
+    Examples
+    --------
     >>> target = ClassMoments(1).update(np.array([[-3.0], [-1], [1], [3]]), np.array([0, 0, 1, 1]))
     >>> planes = Planes([0, 1], target)
     >>> planes.logits(np.array([[-2.0], [0.5]])).argmax(1).tolist(), planes.alpha.round(3).tolist()
@@ -118,9 +160,9 @@ class Planes:
         self.classes = list(classes)
         self.transfer, self.shrinkage, self.ridge, self.eta, self.tol = transfer, shrinkage, ridge, eta, tol
         self.pairs = class_pairs(len(classes))
-        self.normals = np.zeros((len(self.pairs), target.means.shape[1]))  # a, pointing to the pair's first class
-        self.offsets = np.zeros(len(self.pairs))  # b
-        self.spreads = np.full((len(self.pairs), 3), np.inf)  # σx, σy, λτ
+        self.normals = np.zeros((len(self.pairs), target.means.shape[1]))
+        self.offsets = np.zeros(len(self.pairs))
+        self.spreads = np.full((len(self.pairs), 3), np.inf)
         self.refit(target, source)
 
     def refit(self, target: ClassMoments, source: ClassMoments | None, changed: Sequence[Any] | None = None) -> None:
@@ -128,11 +170,12 @@ class Planes:
         self.known, means, covariances, gaps = self._moments(target, source)
         stale = np.array([changed is None or label in changed for label in self.classes])
         self.normals, self.offsets, self.spreads = self.normals.copy(), self.offsets.copy(), self.spreads.copy()
-        for pair in np.flatnonzero(stale[self.pairs].any(axis=1)):
-            x, y = self.pairs[pair]
+        for pair in np.flatnonzero(stale[self.pairs].any(axis=1)).tolist():
+            x, y = self.pairs[pair].tolist()
             m = means[x] - means[y]
             if self.known[x] and self.known[y] and (np.abs(m) > 1e-13 * np.abs(means[x])).any():
-                a, spread = _solve(m, covariances[x], covariances[y], gaps[[x, y]], self.transfer, self.tol)
+                problem = m, covariances[x], covariances[y], gaps.take((x, y), 0)
+                a, spread = _solve(*problem, self.transfer, self.tol, self.normals[pair])
                 b = a @ means[x] - (spread[0] + self.eta * spread[2]) / sum(spread)
                 self.normals[pair], self.offsets[pair], self.spreads[pair] = a, b, spread
             else:
@@ -153,7 +196,7 @@ class Planes:
                 known[mine] = True
         if known.any():
             diagonals = np.einsum("kii->ki", own.covariances)
-            scale = diagonals.max(axis=0) + own.means[known].var(axis=0) + (gaps**2).max(axis=0)
+            scale = diagonals.max(axis=0) + np.ptp(own.means[known], axis=0) ** 2 / 4 + (gaps**2).max(axis=0)
             diagonals += self.ridge + FLOOR * np.where(scale > 0, scale, scale.max() or 1.0)
         return known, own.means, own.covariances, gaps
 
@@ -168,12 +211,13 @@ class Planes:
 
     def worst(self, margins: np.ndarray) -> np.ndarray:
         """For every row and class, its least margin against any other class; -inf for a class with no rows."""
-        worst = np.full((len(margins), len(self.classes)), -np.inf)
-        duels = self.known[self.pairs].all(axis=1)
-        for code in np.flatnonzero(self.known):
-            signs = ((self.pairs[:, 0] == code) * 1 - (self.pairs[:, 1] == code)) * duels
-            worst[:, code] = (margins[:, signs != 0] * signs[signs != 0]).min(axis=1) if signs.any() else 0.0
-        return worst
+        known, (firsts, seconds) = self.known, self.pairs.T
+        duels = np.full((len(known), len(known), len(margins)), np.inf)
+        duels[firsts, seconds], duels[seconds, firsts] = margins.T, -margins.T
+        if known.all() and len(known) > 1:
+            return duels.min(axis=1).T
+        worst = duels[:, known].min(axis=1) if known.sum() > 1 else np.zeros(duels.shape[1:])
+        return np.where(known, worst.T, -np.inf)
 
     def logits(self, Z: np.ndarray) -> np.ndarray:
         """Class scores whose softmax is, for two classes, the posterior of equally likely Gaussians along `a`."""
