@@ -7,20 +7,27 @@ numba's disk cache watches only the file of the compiled function: after an edit
 """
 
 import operator
+import platform
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import extending, njit, types
-from numba.core import cgutils, codegen, config
+from llvmlite import binding, ir
+from numba import config, extending, njit, types
 from numba.extending import models, overload, register_model
 
-# The features that numba compiles for, and by which it tells its cached code apart.
-_FEATURES = vars(config)["CPU_FEATURES"]
-_WIDE = "+avx512f" in (codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES)
+
+def _has_avx512() -> bool:
+    """Whether numba compiles for AVX-512. Its cache tells code apart by the same features."""
+    settings = vars(config)
+    if settings["CPU_FEATURES"] is not None:
+        return "+avx512f" in settings["CPU_FEATURES"]
+    x86 = platform.machine() in ("x86_64", "AMD64")
+    return bool(x86 and settings["ENABLE_AVX"] and binding.get_host_cpu_features().get("avx512f"))
+
+
 # Eight independent sums hide the latency of a multiply-add; more than eight would not fit in AVX2's registers.
-LANES = 128 if _WIDE else 64
+LANES = 128 if _has_avx512() else 64
 TAG_MASK = 4095
 
 # Callers do not pass an intrinsic's first argument, which a type checker cannot know.
@@ -50,7 +57,7 @@ def _splat(builder: Any, scalar: Any) -> Any:
 
 def _call(builder: Any, name: str, result: Any, *values: Any, flags: tuple[str, ...] = ()) -> Any:
     signature = ir.FunctionType(result, [value.type for value in values])
-    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{LANES}f32")
+    function = builder.module.declare_intrinsic(f"llvm.{name}.v{LANES}f32", fnty=signature)
     return builder.call(function, values, fastmath=flags)
 
 

@@ -9,11 +9,11 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import brentq
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import validate_data
 
 from tlstream.kernels.kernel import Kernel
 from tlstream.kernels.nystroem import Nystroem, draw, median_gamma, stack
+from tlstream.methods.constraints import Interval, check_parameters
 from tlstream.methods.svm.inputs import features, one_line_errors
 from tlstream.state import stored
 
@@ -68,8 +68,8 @@ class KMM(BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X_source: Any, X_target: Any) -> Self:
+        check_parameters(self)
         with one_line_errors():
-            self._validate_params()
             validate_data(self, X_source, accept_sparse="csr", ensure_all_finite=False)
         self.match(features(self, X_source), features(self, X_target))
         if not self.overlap_:

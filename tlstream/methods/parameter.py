@@ -14,18 +14,19 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
+from tlstream.errors import InputError
 from tlstream.kernels.kernel import KINDS, Kernel
 from tlstream.kernels.nystroem import default_gamma, draw, stack
+from tlstream.methods.constraints import Interval, StrOptions, check_parameters
 from tlstream.methods.copies import folds
 from tlstream.methods.domains import TARGET, check_domains
 from tlstream.methods.grid_descent import descend
 from tlstream.methods.kmm import KMM
 from tlstream.methods.matrix.votes import check_classes, class_pairs, tally, winners
-from tlstream.methods.svm.inputs import features, one_line_errors
+from tlstream.methods.svm.inputs import checked_weights, features, one_line_errors
 from tlstream.methods.svm.solver import solve_dual
 from tlstream.state import stored
 
@@ -79,13 +80,15 @@ class _ParameterTransfer(BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any = None, *, sample_domain: Any = None, X_unlabelled: Any = None
     ) -> Self:
         """Learn the target's model. `X_unlabelled` holds more target rows, which sharpen the KMM weights."""
+        check_parameters(self)
         with one_line_errors():
-            self._validate_params()
             several = self.__sklearn_tags__().target_tags.multi_output
             _, y = validate_data(self, X, y, accept_sparse="csr", ensure_all_finite=False, multi_output=several)
             X = features(self, X)
-            given = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+            given = checked_weights(1.0 if sample_weight is None else sample_weight, len(y))
             counted = np.flatnonzero(given)
+            if not len(counted):
+                raise InputError("every sample_weight is zero; give some row a weight")
             tasks = np.maximum(check_domains(sample_domain, len(y)), TARGET)[counted]
             X, y = X[counted], self._encode(y[counted], given[counted])
         target = X[tasks == TARGET]

@@ -9,13 +9,13 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from tlstream.errors import InputError
 from tlstream.kernels.kernel import KINDS, Kernel
 from tlstream.kernels.nystroem import CHUNK, Nystroem, default_gamma, stack
 from tlstream.methods.class_rows import ClassRows
+from tlstream.methods.constraints import Interval, StrOptions, check_parameters
 from tlstream.methods.copies import folds
 from tlstream.methods.domains import check_domains
 from tlstream.methods.grid_descent import descend
@@ -118,8 +118,8 @@ class TLMPM(ClassifierMixin, BaseEstimator):
     ) -> Self:
         """Learn more rows of either domain. Classes may appear late, and `source_means` replaces the last ones."""
         first = not hasattr(self, "planes_")
-        with one_line_errors():
-            self._validate_params()
+        check_parameters(self)
+
         X, y, weights = labelled(self, X, y, sample_weight, reset=first)
         weights = np.ones(len(y)) if weights is None else weights
         is_target, counted = check_domains(sample_domain, len(y)) < 0, weights > 0

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 STEP = 0.99  # ρ
@@ -70,25 +69,34 @@ def _stripped(blocks: np.ndarray) -> np.ndarray:
 def _weighted_sum(_: Any, out: Any, weights: Any, scales: Any, rows: Any, count: Any) -> Any:
     """out[j] = Σ_{r < count} weights[r] · scales[r] · rows[r][j] for j < STRIP. Bounds are not checked.
 
-    Each but `count` is (array, flat position of the first entry, step from one r to the next). An explicit vector
-    keeps the sums in registers. On rows this short, BLAS and plain loops mostly pay overhead.
+    Each but `count` (1 or more) is (array, flat position of the first entry, step from one r to the next). An
+    explicit vector keeps the sums in registers. On rows this short, BLAS and plain loops mostly pay overhead.
     """
     strip, fused = ir.VectorType(ir.DoubleType(), STRIP), ("contract",)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def address(argument: int, r: Any) -> Any:
-            array, first, step = cgutils.unpack_tuple(builder, values[argument])
+            array, first, step = (builder.extract_value(values[argument], item) for item in range(3))
             data = context.make_array(signature.args[argument][0])(context, builder, array).data
             return builder.gep(data, [builder.add(first, builder.mul(r, step))])
 
-        total = cgutils.alloca_once_value(builder, strip(None))
-        with cgutils.for_range(builder, values[4]) as loop:
-            factor = builder.fmul(builder.load(address(1, loop.index)), builder.load(address(2, loop.index)))
-            factor = builder.insert_element(strip(None), factor, ir.IntType(32)(0))
-            factor = builder.shuffle_vector(factor, factor, ir.VectorType(ir.IntType(32), STRIP)(None))
-            row = builder.load(builder.bitcast(address(3, loop.index), strip.as_pointer()), align=8)
-            builder.store(builder.fadd(builder.load(total), builder.fmul(factor, row, flags=fused), flags=fused), total)
-        builder.store(builder.load(total), builder.bitcast(address(0, values[4].type(0)), strip.as_pointer()), align=8)
+        count, before = values[4], builder.block
+        loop, after = builder.append_basic_block("loop"), builder.append_basic_block("after")
+        builder.branch(loop)
+        builder.position_at_end(loop)
+        r, earlier = builder.phi(count.type), builder.phi(strip)
+        factor = builder.fmul(builder.load(address(1, r)), builder.load(address(2, r)))
+        factor = builder.insert_element(strip(None), factor, ir.IntType(32)(0))
+        factor = builder.shuffle_vector(factor, factor, ir.VectorType(ir.IntType(32), STRIP)(None))
+        row = builder.load(builder.bitcast(address(3, r), strip.as_pointer()), align=8)
+        total = builder.fadd(earlier, builder.fmul(factor, row, flags=fused), flags=fused)
+        following = builder.add(r, count.type(1))
+        for variable, first, later in ((r, count.type(0), following), (earlier, strip(None), total)):
+            variable.add_incoming(first, before)
+            variable.add_incoming(later, loop)
+        builder.cbranch(builder.icmp_signed("<", following, count), loop, after)
+        builder.position_at_end(after)
+        builder.store(total, builder.bitcast(address(0, count.type(0)), strip.as_pointer()), align=8)
         return context.get_dummy_value()
 
     return types.none(out, weights, scales, rows, types.intp), generate

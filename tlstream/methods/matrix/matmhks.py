@@ -9,10 +9,10 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.cluster import KMeans
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from tlstream.errors import InputError
+from tlstream.methods.constraints import Interval, check_parameters
 from tlstream.methods.matrix.ho_kashyap import contrasts, fit_pair
 from tlstream.methods.matrix.votes import check_classes, class_pairs, tally, winners
 from tlstream.methods.svm.inputs import features, labelled, one_line_errors, undone_on_error
@@ -57,8 +57,8 @@ class MatMHKS(ClassifierMixin, BaseEstimator):
             return self._fit(X, y, sample_weight)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        check_parameters(self)
         with one_line_errors():
-            self._validate_params()
             X, shape = _flat(X, self.shape)
         X, y, weights = labelled(self, X, y, sample_weight, reset=True)
         weights = np.ones(len(y)) if weights is None else weights

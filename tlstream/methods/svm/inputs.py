@@ -1,4 +1,4 @@
-"""Check what a caller hands to `MarkovSVC`, and settle what depends on the data."""
+"""Check what a caller hands to any estimator, and settle what depends on the data."""
 
 import warnings
 from collections.abc import Iterator
@@ -25,6 +25,7 @@ _FORMAT = {"accept_sparse": "csr", "dtype": _FLOATS, "ensure_all_finite": False}
 
 @contextmanager
 def one_line_errors() -> Iterator[None]:
+    """Turn scikit-learn's `ValueError`s into `InputError`s of one line."""
     try:
         yield
     except NotFittedError:
@@ -48,24 +49,37 @@ def undone_on_error(*objects: Any) -> Iterator[None]:
 
 
 def features(estimator: Any, X: Any) -> Any:
+    """Finite rows with the columns that `estimator` was fitted on."""
     # scikit-learn's checks take longer than predicting a row, and could find nothing wrong with such an array.
     plain = type(X) is np.ndarray and X.dtype in _FLOATS and X.size and not hasattr(estimator, "feature_names_in_")
     if plain and X.shape[1:] == (getattr(estimator, "n_features_in_", None),):
-        return _finite(X)
+        return finite(X)
     with one_line_errors():
-        return _finite(validate_data(estimator, X, reset=False, **_FORMAT))
+        return finite(validate_data(estimator, X, reset=False, **_FORMAT))
 
 
 def labelled(estimator: Any, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[Any, np.ndarray, Any]:
+    """Checked rows, class labels and weights (or None). With `reset`, `estimator` takes note of the columns."""
     with one_line_errors():
         X, y = validate_data(estimator, X, y, reset=reset, **_FORMAT)
-        if y.dtype.kind not in "biuUS" and not (y.dtype.kind == "f" and (y == np.rint(y)).all()):
-            check_classification_targets(y)
-        weights = None if sample_weight is None else _weights(sample_weight, len(y))
-    return _finite(X), y, weights
+    check_class_labels(y)
+    weights = None if sample_weight is None else checked_weights(sample_weight, len(y))
+    return finite(X), y, weights
 
 
-def _weights(sample_weight: Any, rows: int) -> np.ndarray:
+def check_class_labels(y: np.ndarray) -> None:
+    """Refuse labels that cannot be classes, such as fractions. scikit-learn's slow check sees only doubtful ones."""
+    if y.dtype.kind in "biuUS" or (y.dtype.kind == "f" and (y == np.rint(y)).all()):
+        return
+    if len({isinstance(label, str) for label in y}) > 1:
+        raise InputError("the labels are both text and numbers; use one type")
+    with one_line_errors():
+        check_classification_targets(y)
+
+
+@one_line_errors()
+def checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
+    """One finite weight of 0 or more for each row. A single number holds for all."""
     weights = np.asarray(sample_weight, np.float64)
     if weights.shape not in ((), (rows,)):
         raise InputError(f"sample_weight has the shape {weights.shape}, but there are {rows} rows; give one for each")
@@ -74,7 +88,8 @@ def _weights(sample_weight: Any, rows: int) -> np.ndarray:
     return np.full(rows, weights)
 
 
-def _finite(X: Any) -> Any:
+def finite(X: Any) -> Any:
+    """`X` as CSR or a contiguous float array, unless it holds NaN, infinity or a value beyond `LARGEST`."""
     X = as_matrix(X)
     values = X.data if sparse.issparse(X) else X
     if values.size and not -LARGEST < values.min() <= values.max() < LARGEST:

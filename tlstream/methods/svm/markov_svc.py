@@ -10,12 +10,12 @@ import numpy as np
 from joblib import effective_n_jobs
 from scipy import sparse
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.class_weight import compute_class_weight
 
 from tlstream.errors import InputError
 from tlstream.kernels.kernel import KINDS, Kernel
 from tlstream.kernels.rows import Rows, middle
+from tlstream.methods.constraints import Interval, StrOptions, check_parameters
 from tlstream.methods.svm.examples import Batch, Examples
 from tlstream.methods.svm.fitted import FittedSVC
 from tlstream.methods.svm.inputs import (
@@ -167,8 +167,8 @@ class MarkovSVC(FittedSVC):
         """The rows, their labels and weights, and all classes so far."""
         fitted = hasattr(self, "learner_")
         if not fitted:
-            with one_line_errors():
-                self._validate_params()
+            check_parameters(self)
+
         if stream and self.class_weight == "balanced":
             raise InputError("class_weight='balanced' needs all rows at once; give a stream a dict of weights")
         X, y, weights = labelled(self, X, y, weights, reset=not fitted)
