@@ -3,10 +3,10 @@
 import os
 from typing import Any
 
-import tlstream
 from tlstream.errors import InputError
 from tlstream.store.parts import Part, pack, read_part, unpack
-from tlstream.store.store import Store
+from tlstream.store.reloading import Reloaded
+from tlstream.store.store import Manifest, Store
 from tlstream.store.writer import Writer
 
 Place = str | os.PathLike[str] | Store
@@ -47,11 +47,28 @@ def save(model: Any, store: Place) -> int:
 def load(store: Place, version: int | None = None) -> Any:
     """The estimator in a store: the pinned version, else the latest, unless `version` names another."""
     opened = store if isinstance(store, Store) else Store(store)
-    return unpack_learners(opened.read(lambda manifest: read_part(opened, manifest, "model"), version))
+    return unpack(opened.read(lambda manifest: read_part(opened, manifest, "model"), version))
+
+
+class Loader:
+    """Loads one version after another, and fetches, decodes and builds only what the one before lacked.
+
+    The models share whatever is equal in them, so they are for answering and must not learn.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._last: dict[str, Reloaded] = {}
+
+    def load(self, version: int | None = None) -> Any:
+        """The estimator that `tlstream.load` would give."""
+        return self.store.read(self.read, version)
+
+    def read(self, manifest: Manifest, name: str = "model") -> Any:
+        last = self._last.get(name)
+        self._last[name] = now = Reloaded(read_part(self.store, manifest, name, last.decoded if last else ()), last)
+        return now.value
 
 
 def unpack_learners(part: Part) -> Any:
-    """Unpack a part that may hold any estimator. Importing a class is what makes its stored name known."""
-    for name in tlstream.__all__:
-        getattr(tlstream, name)
     return unpack(part)

@@ -1,5 +1,7 @@
 """Objects as Arrow IPC files, named by their content so that versions share whatever did not change."""
 
+import math
+import weakref
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -10,16 +12,19 @@ import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
 from tlstream.errors import InputError
-from tlstream.state import Leaf, flatten, restore
+from tlstream.store.records.tree import Leaf, Node, flatten, restore
 from tlstream.store.store import Manifest, Store
 
 OWN_FILE_BYTES = 65_536
 """Smaller arrays travel in the root file: rewriting them costs less than a file each."""
 
+_DIGESTS: dict[int, str] = {}
+"""For each living leaf that has been given a file, that file's digest, by the leaf's id."""
+
 
 @dataclass
 class Part:
-    """One object's files, by digest. A file that the store is known to hold may be None."""
+    """One object's files, by digest. A file that the receiver is known to hold may be None."""
 
     root: str
     files: dict[str, bytes | None]
@@ -43,25 +48,35 @@ def table_part(table: pa.Table) -> Part:
 
 
 def pack(value: Any, known: Collection[str] = ()) -> Part:
-    """Write `value` as files, leaving out the bytes of those whose digests are `known`."""
+    """Write `value` as files, leaving out the bytes of those whose digests are `known`.
+
+    An array that was packed before into a known file is not even read. So a learner replaces its large arrays, and
+    never changes one in place.
+    """
     files: dict[str, bytes | None] = {}
     small: dict[str, list[np.ndarray]] = {}
     filled: dict[str, int] = {}
 
-    def keep(table: pa.Table) -> str:
-        part = table_part(table)
-        files[part.root] = None if part.root in known else part.files[part.root]
-        return part.root
+    def keep(leaf: Leaf) -> str:
+        digest, data = _DIGESTS.get(id(leaf)), None
+        if digest is None:
+            weakref.finalize(leaf, _DIGESTS.pop, id(leaf), None)
+        if digest is None or digest not in known:
+            part = table_part(leaf if isinstance(leaf, pa.Table) else pa.table({"values": _flat(leaf)}))
+            digest, data = part.root, part.files[part.root]
+        _DIGESTS[id(leaf)], files[digest] = digest, None if digest in known else data
+        return digest
 
-    def put(leaf: Leaf) -> Any:
+    def put(leaf: Leaf) -> Node:
         if isinstance(leaf, pa.Table):
             return {"file": keep(leaf)}
-        # The memory order is kept: compiled code is specialised to it, and BLAS rounds by it.
-        order: Any = "F" if np.isfortran(leaf) else "C"
-        flat, place = leaf.ravel(order), {"shape": list(leaf.shape), "order": order}
+        place = {"shape": list(leaf.shape), "order": _order(leaf)}
+        if leaf.dtype.kind == "U":
+            place["dtype"] = leaf.dtype.str
         if leaf.nbytes >= OWN_FILE_BYTES:
-            return {"file": keep(pa.table({"values": flat})), **place}
-        column = leaf.dtype.name
+            return {"file": keep(leaf), **place}
+        flat = _flat(leaf)
+        column = flat.dtype.name
         start = filled.get(column, 0)
         small.setdefault(column, []).append(flat)
         filled[column] = start + len(flat)
@@ -72,30 +87,57 @@ def pack(value: Any, known: Collection[str] = ()) -> Part:
     return Part(keep(pa.table({"tree": pa.array([tree], pa.large_string()), **columns})), files)
 
 
+def _order(array: np.ndarray) -> Any:
+    """The memory order is kept: compiled code is specialised to it, and BLAS rounds by it."""
+    return "F" if np.isfortran(array) else "C"
+
+
+def _flat(array: np.ndarray) -> np.ndarray:
+    """An array's numbers end to end; for text, its UTF-32 code units."""
+    flat = array.ravel(_order(array))
+    return flat.view(np.uint32) if array.dtype.kind == "U" else flat
+
+
+class Contents:
+    """An opened part: its JSON `tree`, and the leaves that the tree names."""
+
+    def __init__(self, part: Part) -> None:
+        root = from_ipc(part.files[part.root])
+        self.tree = orjson.loads(root["tree"][0].as_py())
+        self.small = {name: root[name][0].values.to_numpy(zero_copy_only=False) for name in root.column_names[1:]}
+        self.files = part.files
+
+    def leaf(self, place: Node) -> Leaf:
+        if "shape" not in place:
+            return self.table(place["file"])
+        flat = self.in_root(place) if "column" in place else self.values(place["file"])
+        return flat.view(place.get("dtype", flat.dtype)).reshape(place["shape"], order=place["order"])
+
+    def in_root(self, place: Node) -> np.ndarray:
+        units = np.dtype(place["dtype"]).itemsize // np.dtype(place["column"]).itemsize if "dtype" in place else 1
+        return self.small[place["column"]][place["start"] :][: math.prod(place["shape"]) * units].copy()
+
+    def table(self, digest: str) -> pa.Table:
+        return from_ipc(self.files[digest])
+
+    def values(self, digest: str) -> np.ndarray:
+        return from_ipc(self.files[digest])["values"].to_numpy().copy()
+
+
 def unpack(part: Part) -> Any:
-    root = from_ipc(part.files[part.root])
-    small = {name: root[name][0].values.to_numpy(zero_copy_only=False) for name in root.column_names[1:]}
-
-    def get(place: dict[str, Any]) -> Leaf:
-        if "column" in place:
-            flat = small[place["column"]][place["start"] :][: int(np.prod(place["shape"]))]
-        elif "shape" in place:
-            flat = from_ipc(part.files[place["file"]])["values"].to_numpy()
-        else:
-            return from_ipc(part.files[place["file"]])
-        return flat.copy().reshape(place["shape"], order=place["order"])
-
-    return restore(orjson.loads(root["tree"][0].as_py()), get)
+    contents = Contents(part)
+    return restore(contents.tree, contents.leaf)
 
 
-def read_part(store: Store, manifest: Manifest, name: str) -> Part:
-    """Fetch a part's files, and check each against its digest."""
+def read_part(store: Store, manifest: Manifest, name: str, held: Collection[str] = ()) -> Part:
+    """Fetch a part's files, but for those that are `held`, and check each against its digest."""
     entry = manifest["parts"][name]
-    files: dict[str, bytes | None] = {}
+    files: dict[str, bytes | None] = dict.fromkeys(entry["files"])
     for digest, path in entry["files"].items():
-        data = files[digest] = store.files.read(path)
-        if xxh3_128_hexdigest(data) != digest:
-            raise InputError(f"version {manifest['version']} of {store.uri} is damaged: {path} has been altered")
+        if digest not in held:
+            data = files[digest] = store.files.read(path)
+            if xxh3_128_hexdigest(data) != digest:
+                raise InputError(f"version {manifest['version']} of {store.uri} is damaged: {path} has been altered")
     return Part(entry["root"], files)
 
 
