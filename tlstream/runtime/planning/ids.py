@@ -1,13 +1,13 @@
 """Default ids for rows that are predicted, which must agree with those that the job gives."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from tlstream.errors import InputError
 from tlstream.io.blocks import Input
 from tlstream.runtime.committing.ledger import Ledger
 from tlstream.runtime.workers.reports import Feed
-from tlstream.store.parts import read_part, unpack
-from tlstream.store.store import Manifest, Store
+from tlstream.store.store import Store
 
 
 def id_prefixes(store: Store, files: Sequence[Input], version: int | None) -> list[str]:
@@ -15,10 +15,7 @@ def id_prefixes(store: Store, files: Sequence[Input], version: int | None) -> li
 
     So a label sent back under a prediction's id never meets a row of another file that has the same base name.
     """
-
-    def read_ledger(manifest: Manifest) -> Ledger:
-        return unpack(read_part(store, manifest, "ledger")) if manifest["job"] else Ledger()
-
+    read_ledger = partial(Ledger.read, store)
     try:
         ledger = store.read(read_ledger, pin=False)
     except InputError:

@@ -12,7 +12,6 @@ import pyarrow as pa
 from tlstream.errors import InputError, UnreachableError
 from tlstream.io.files.base import FileInput
 from tlstream.runtime.committing.checkpoint import Checkpoint
-from tlstream.runtime.committing.ledger import Ledger
 from tlstream.runtime.planning.feeds import open_feeds
 from tlstream.runtime.planning.naming import Samples, check_target_alone, join_known_sources, name_sources
 from tlstream.runtime.planning.settings import Job
@@ -39,9 +38,7 @@ def warm_up(state: Checkpoint) -> WarmUp:
     job, ledger = state.job, state.ledger
     if state.latest is None and not (job.source or job.target):
         raise InputError(f"{job.store} holds no job for these labels yet; give --source, --target or both")
-    feeds = open_feeds(job)
-    _rewind_changed_labels(ledger, feeds)
-    ledger.enrol(feeds)
+    feeds = ledger.enrol(open_feeds(job))
     for feed in feeds:
         if job.domain and feed.role != "labels" and (names := feed.columns) and not resolve(job.domain, names):
             raise no_column(job.domain, names, feed.name, "--domain")
@@ -66,23 +63,6 @@ def warm_up(state: Checkpoint) -> WarmUp:
         _check_ids(state.schema, target)
         _announce(state.schema, target)
     return WarmUp(feeds, new)
-
-
-def _rewind_changed_labels(ledger: Ledger, feeds: list[Feed]) -> None:
-    """A repeated label counts once, so a file of labels that has changed can be read again.
-
-    The files after it are too, or its old labels would undo their corrections.
-    """
-    changed = False
-    for feed in feeds:
-        if feed.role == "labels" and not feed.live and (account := ledger.accounts.get(feed.key)):
-            try:
-                feed.input.mark(account.mark, account.progress)
-            except InputError:
-                log.info("%s has changed, and is read again from its start", account.name)
-                changed = True
-            if changed:
-                account.progress = {}
 
 
 def _sample(job: Job, feeds: list[Feed]) -> Samples:
