@@ -1,35 +1,46 @@
-"""A store's status in words."""
+"""A store's status for a terminal, in the report's sentences."""
 
 import time
 from collections.abc import Iterator
 from typing import Any
 
+from tlstream.report import details
+from tlstream.report.answers import answers
+from tlstream.report.facts import Facts
+from tlstream.report.notices import before_first_version, notices
+from tlstream.report.phrases import age, percent, show
+
 About = dict[str, Any]
+Line = tuple[str, str | None]
+
+LISTED_SITES = 10
+NEWEST_VERSIONS = 10
 
 
 def describe(about: About, store: str) -> Iterator[str]:
-    pinned = " (pinned)" if about["pinned"] == about["version"] else ""
-    lines = [("Version", f"{about['version']}{pinned}, {_ago(about['committed_at'])} old"), ("Rows", counts(about))]
-    if job := about["job"]:
-        message = f": {job['message']}" if job["message"] else ""
-        lines.append(("Job", f"{job['state']}{message}; last heard from {_ago(job['heartbeat_at'])} ago"))
-    if about["model"]:
-        lines += _model(about["model"])
-    for entry in about["inputs"]:
-        lag = "" if entry["lag"] is None else f", {entry['lag']:,} messages behind"
-        lines.append(("Inputs", f"{entry['role']} {entry['name']}: {entry['rows']:,} read{lag}"))
-    if (labels := about["labels"]) and labels["waiting_rows"]:
-        size, age = labels["waiting_bytes"] / 2**20, _ago(labels["oldest_waiting_at"])
-        lines.append(("Waiting", f"{labels['waiting_rows']:,} rows can take a label ({size:,.1f} MB, {age} back)"))
-    if labels and labels["received"]:
-        lines.append(("Late labels", f"{labels['received']:,}, of which {labels['match_rate']:.1%} found their row"))
-    lines += [("Left out", f"{name!r}: {why}") for name, why in about["left_out"].items()]
-    lines += [("Note", warning) for warning in warnings(about, store)]
-    before = None
-    for heading, text in lines:
-        yield f"{'' if heading == before else heading:13}{text}"
-        before = heading
-    yield from _versions(about)
+    status = Facts.of(about)
+    if status["version"] is None:
+        headline, step = before_first_version(status, store)
+        yield headline
+        yield from _table([*_job(status), ("Next", str(step))])
+        return
+    for answer in answers(status):
+        yield f"{answer.question}  {answer.short}"
+        yield from (f"  {text}" for text in (answer.sentence, answer.evidence) if text)
+    yield ""
+    pinned = " (pinned)" if status["pinned"] == status["version"] else ""
+    yield from _table(
+        [
+            *(("Warning", line) for line in warnings(status, store)),
+            ("Version", f"{status['version']}{pinned}, {age(status['committed_at'])} old"),
+            ("Rows", counts(status)),
+            *_job(status),
+            *_model(status["model"] or Facts(), store),
+            *_inputs(status),
+        ]
+    )
+    yield ""
+    yield from _versions(status)
 
 
 def counts(about: About) -> str:
@@ -40,80 +51,67 @@ def counts(about: About) -> str:
 
 def warnings(about: About, store: str) -> Iterator[str]:
     """What the owner should look into."""
-    for reason, count in list(about["rejects"].items())[:5]:
-        yield f"{count:,} rejected: {reason}"
-    if about["rejects"]:
-        yield f"to see where: tlstream status {store} --rejects"
-    if (labels := about["labels"]) and labels["pending"]:
-        hint = "" if labels["matched"] else "; if the ids are a column of the target, name it with --id, in a new store"
-        yield f"{labels['pending']:,} late labels have found no row with their id yet{hint}"
-    for jump in about["missing_jumps"]:
-        yield "{column!r} is missing in {recent:.0%} of recent rows, against {usual:.0%} before".format(**jump)
-    if about["pinned"] not in (None, about["versions"][-1]["version"]):
-        yield f"queries are answered by the pinned version {about['pinned']}; to undo: tlstream pin {store} latest"
+    return map(str, notices(Facts.of(about), store))
 
 
-def _figure(value: float | None, metric: str) -> str:
-    return "-" if value is None else f"{value:.1%}" if metric == "accuracy" else f"{value:.4g}"
+def _table(lines: list[Line]) -> Iterator[str]:
+    before = None
+    for heading, text in lines:
+        if text:
+            yield f"{'' if heading == before else heading:13}{text}"
+            before = heading
 
 
-def _model(model: About) -> Iterator[tuple[str, str]]:
-    score, metric = model["score"] or {}, model["metric"]
-    heading = "Accuracy" if metric == "accuracy" else "Mean error"
-    if score.get("value") is None:
-        yield heading, "not known until target labels arrive"
-    else:
-        low, high = (_figure(end, metric) for end in score["interval"] or (None, None))
-        rows = f"{score['rows']:,} rows scored before they were learned"
-        yield heading, f"{_figure(score['value'], metric)} (95% interval {low} to {high}), on {rows}"
-        guess = "always the commonest class" if metric == "accuracy" else "always the mean"
-        rivals = {"source_only": "source only", "target_only": "target only", "baseline": guess}
-        yield heading, ", ".join(f"{name} {_figure(score[key], metric)}" for key, name in rivals.items())
-    if copies := model.get("copies"):
-        yield "Copies", f"{copies:,} labels only repeat another row and its label; each such row is learned once"
-    if rare := model["rare"]:
-        shares = ", ".join(
-            f"{key.replace('_', ' ')} {_figure(rare[key], 'accuracy')}"
-            for key in ("precision", "recall", "average_precision")
-        )
-        few = f"too few labelled rows ({rare['positives']}) to score it"
-        yield "Rare class", f"{rare['class']}: {shares if rare['enough'] else few}"
-    if model["experts"]:
-        heaviest = sorted(model["experts"].items(), key=lambda expert: -expert[1])
-        yield "Experts", ", ".join(f"{name} {weight:.0%}" for name, weight in heaviest)
-    for name, source in model["sources"].items():
-        facts = [f"{source['rows']:,} rows", f"weight {_figure(source['weight'], 'accuracy')}"]
+def _job(status: Facts) -> Iterator[Line]:
+    if job := status["job"]:
+        message = f": {job['message']}" if job["message"] else ""
+        yield "Job", f"{job['state']}{message}; last heard from {age(job['heartbeat_at'])} ago"
+
+
+def _model(model: Facts, store: str) -> Iterator[Line]:
+    if summary := details.sites(model):
+        yield "Sites", f"{summary} To list every site: tlstream status {store} --sites"
+    for site in details.sites_to_watch(model)[:LISTED_SITES]:
+        facts = f"{site['rows']:,} rows, {site['labels']:,} labelled, score {show(site['score'], model['metric'])}"
+        yield "Sites", f"{site['site']}: {details.site_reasons(site)} ({facts}, drift {show(site['drift'], None)})"
+    yield "Rare class", details.rare_class(model)
+    yield "Costs", details.costs(model)
+    yield "Intervals", details.intervals(model)
+    yield "Changed", details.changed(model)
+    yield "Drift", details.drift(model)
+    yield "Copies", details.copies(model)
+    heaviest = sorted((model["experts"] or {}).items(), key=lambda expert: -expert[1])
+    yield "Experts", ", ".join(f"{name} {percent(weight)}" for name, weight in heaviest if weight)
+    for name, source in (model["sources"] or {}).items():
+        facts = f"{source['rows']:,} rows, weight {percent(source['weight'])}"
         if source["effective_rows"] is not None:
-            facts.append(f"MMD {source['mmd_before']:.3g} before KMM and {source['mmd_after']:.3g} after")
-            facts.append(f"{source['effective_rows']:,.0f} effective rows")
-        if source["overlap"] is False:
-            facts.append("hardly overlaps the target")
-        yield "Sources", f"{name}: {', '.join(facts)}"
-    if (drift := model["drift"])["events"]:
-        state = "the target is moving, and the model follows it" if drift["detected"] else "none now"
-        times = "once" if drift["events"] == 1 else f"{drift['events']} times"
-        yield "Drift", f"{state}; seen {times}, last at target row {drift['last_at_row']:,}"
+            facts += f"; reweighting takes its distance from the target from {source['mmd_before']:.2g} to "
+            facts += f"{source['mmd_after']:.2g}, and leaves it worth {source['effective_rows']:,.0f} rows"
+        yield "Sources", f"{name}: {facts}"
+    yield "Sources", details.overlap(model)
 
 
-def _versions(about: About) -> Iterator[str]:
+def _inputs(status: Facts) -> Iterator[Line]:
+    for entry in status["inputs"]:
+        lag = "" if entry["lag"] is None else f", {entry['lag']:,} messages behind"
+        yield "Inputs", f"{entry['role']} {entry['name']}: {entry['rows']:,} read{lag}"
+    if (labels := status["labels"]) and labels["waiting_rows"]:
+        size, oldest = labels["waiting_bytes"] / 2**20, age(labels["oldest_waiting_at"])
+        yield "Waiting", f"{labels['waiting_rows']:,} rows can take a label ({size:,.1f} MB, {oldest} back)"
+    yield "Late labels", details.late_labels(status)
+    yield "Late labels", details.assumed_labels(status)
+    yield "Repeated ids", details.repeated_rows(status)
+    yield from (("Left out", f"{name!r}: {why}") for name, why in status["left_out"].items())
+
+
+def _versions(status: Facts) -> Iterator[str]:
     """The last version of each run and minute, and the newest few. `--json` has them all."""
-    versions, metric = about["versions"], (about["model"] or {}).get("metric", "")
+    versions, metric = status["versions"], (status["model"] or Facts())["metric"]
     last = {(entry["epoch"], entry["committed_at"] // 60): entry["version"] for entry in versions}
-    shown = {*last.values(), about["pinned"], *(entry["version"] for entry in versions[-10:])}
-    yield ""
+    shown = {*last.values(), status["pinned"], *(entry["version"] for entry in versions[-NEWEST_VERSIONS:])}
     yield f"{'Version':>7}  {'Committed':19}  {'Labels':>9}  {'Score':>7}"
     for entry in versions:
         if entry["version"] in shown:
             at = time.strftime("%F %T", time.localtime(entry["committed_at"]))
-            pinned = "  pinned" if entry["version"] == about["pinned"] else ""
-            yield f"{entry['version']:7}  {at}  {entry['labelled']:9,}  {_figure(entry['score'], metric):>7}{pinned}"
-
-
-def _ago(moment: float) -> str:
-    seconds = max(0, time.time() - moment)
-    length, unit = next(
-        pair
-        for pair in ((86_400, "days"), (3600, "h"), (60, "min"), (1, "s"))
-        if seconds >= 2 * pair[0] or pair[0] == 1
-    )
-    return f"{seconds / length:.0f} {unit}"
+            pinned = "  pinned" if entry["version"] == status["pinned"] else ""
+            yield f"{entry['version']:7}  {at}  {entry['labelled']:9,}  {show(entry['score'], metric):>7}{pinned}"

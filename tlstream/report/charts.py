@@ -1,21 +1,28 @@
-"""The page's charts, each drawn from a part of the status. One with nothing to show is None."""
+"""The report's charts, each drawn from a part of the status. One with nothing to show is None."""
 
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from markupsafe import Markup
-from matplotlib.axes import Axes
-from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, PercentFormatter
 
-from tlstream.report.svg import draw, ink
-from tlstream.report.verdict import FEW_LABELS
-
-Data = Mapping[str, Any]
+from tlstream.report.facts import FEWEST_SCORED, Facts, scored
+from tlstream.report.phrases import percent, shorten
+from tlstream.report.svg import Axis, Mark, axis, boxes, draw
 
 COLOURS = 8
-SHIFT_ROWS = 12
+BARS = 12
+LEGEND_NAME = 40
+SHORT = 170
+"""The height of a chart that shares its card with a table."""
+FEWEST_STEPS = 5
+"""Fewer steps with any rows are a file or two read in one go, which would make a lone spike."""
+CURVES = {
+    "value": ("This model", "c0", "solid"),
+    "target_only": ("Target labels alone", "c2", "dotted"),
+    "no_labels": ("Before any label", "c1", "dashed"),
+    "incumbent": ("The incumbent", "c4", "dashed"),
+}
 
 
 class Chart(NamedTuple):
@@ -24,164 +31,140 @@ class Chart(NamedTuple):
     """Each series' name, with its colour in the style sheet."""
 
 
-def error_curve(model: Data) -> Chart | None:
-    """Held-out error against labels, beside the source alone and the target's labels alone."""
-    points = [point for point in model["history"] if point["value"] is not None]
-    if not points:
-        return None
+def learning_curve(model: Facts) -> Chart | None:
+    """The held-out score against labels, in the units of the sentences, beside what it is compared with."""
     # A score on a handful of labels swings so far that it would flatten the rest.
-    if len(steady := [point for point in points if point["labels"] >= FEW_LABELS]) >= 3:
-        points = steady
-    accuracy = model["metric"] == "accuracy"
-    series = [
-        (name, colour, dashes, np.array([point[key] for point in points], float))
-        for key, name, colour, dashes in (
-            ("value", "This model", "c0", "-"),
-            ("source_only", "Source only", "c1", "--"),
-            ("target_only", "Target only", "c2", ":"),
-        )
-        if any(point[key] is not None for point in points)
-    ]
-
-    def paint(axes: Axes) -> None:
-        labels = [point["labels"] for point in points]
-        for _, colour, dashes, values in reversed(series):
-            errors = 1 - values if accuracy else values
-            axes.plot(labels, errors, dashes, color=ink(colour), marker="o", markevery=[-1], ms=5, clip_on=False)
-        _from_zero(axes)
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"{100 * y:g}%") if accuracy else _compact())
-        _count_labels(axes)
-
-    return Chart(draw(paint, "Error against labels", height=250), [(name, colour) for name, colour, _, _ in series])
-
-
-def weights(model: Data, of: str) -> Chart | None:
-    """The weights of the "experts" or the "sources" against labels."""
-    points = [point for point in model["history"] if point[of]]
-    if len(points) < 2:
+    points = [p for p in model["history"] or () if p["value"] is not None and p["labels"] >= FEWEST_SCORED]
+    if len(points) < 2 or not scored(model):
         return None
+    keys = [key for key in CURVES if np.isfinite(_column(points, key)).sum() > 1]
+    keys = [key for key in keys if model["sources"] or key not in ("target_only", "no_labels")]
+    scores = np.array([_column(points, key) for key in keys])
+    y = axis(scores, _percentage, least=0.001) if model["metric"] == "accuracy" else axis([0, np.nanmax(scores)])
+    marks = [Mark(_column(points, "labels"), line, *CURVES[key][1:]) for key, line in zip(keys, scores, strict=True)]
+    return Chart(draw("Score against labels", _labels(points), y, marks[::-1]), [CURVES[key][:2] for key in keys])
+
+
+def thresholds(model: Facts) -> Chart | None:
+    """Precision and recall of one class against the probability from which a row is flagged."""
+    found = model["thresholds"]
+    if not found or len(points := found["points"] or ()) < 2:
+        return None
+    at, used = _column(points, "threshold"), found["threshold"]
+    marks = [
+        Mark([used, used], [0, 1], "c7", "dashed"),
+        Mark(at, _column(points, "precision"), "c0"),
+        Mark(at, _column(points, "recall"), "c1"),
+    ]
+    x, y = axis([0, used, *at], _percentage, "threshold"), axis([0, 1], _percentage)
+    legend = [("Precision", "c0"), ("Recall", "c1"), (f"Threshold in use: {percent(used)}", "c7")]
+    return Chart(draw("Precision and recall against the threshold", x, y, marks), legend)
+
+
+def changed(model: Facts) -> Chart | None:
+    """The columns whose effect on the label differs most between the domains."""
+    svg = _bars("Change in effect by column", model["changed"] or [], {"size": "c4"}, "change in effect")
+    return Chart(svg) if svg else None
+
+
+def shift(model: Facts) -> Chart | None:
+    """The columns whose means differ most between the domains, before and after reweighting."""
+    widest = sorted(model["shift"] or (), key=lambda row: -abs(row["before"]))
+    svg = _bars("Gap between the domains by column", widest, {"before": "c1", "after": "c0"}, "standard deviations")
+    return Chart(svg, [("As it is", "c1"), ("After reweighting", "c0")]) if svg else None
+
+
+def weights(model: Facts, of: str) -> Chart | None:
+    """The weights of the "experts", stacked, or of the "sources", against labels."""
+    points = [point for point in model["history"] or () if point[of]]
     names = list(dict.fromkeys(name for point in points for name in point[of]))
-    shares = np.array([[point[of].get(name) or 0 for point in points] for name in names], float)
+    shares = np.array([[point[of][name] or 0 for point in points] for name in names], float)
+    if len(points) < 2 or not np.ptp(shares, axis=1).any():
+        return None
     order = np.argsort(-(shares.mean(axis=1) + shares[:, -1]), kind="stable")
     names, shares = [names[i] for i in order], shares[order]
-    colours = [f"c{n}" for n in range(min(len(names), COLOURS))]
     if len(names) > COLOURS:
         names = [*names[: COLOURS - 1], f"{len(names) - COLOURS + 1} others"]
         shares = np.vstack([shares[: COLOURS - 1], shares[COLOURS - 1 :].sum(axis=0)])
-
-    def paint(axes: Axes) -> None:
-        labels = [point["labels"] for point in points]
-        if of == "experts":
-            axes.stackplot(labels, shares, colors=[ink(colour) for colour in colours], lw=0, alpha=0.85)
-        else:
-            for share, colour in zip(shares, colours, strict=True):
-                axes.plot(labels, share, color=ink(colour), clip_on=False)
-        axes.set_ylim(0, 1)
-        axes.margins(x=0)
-        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        _count_labels(axes)
-
-    legend = [(f"{name} {share[-1]:.0%}", colour) for name, share, colour in zip(names, shares, colours, strict=True)]
-    return Chart(draw(paint, f"Weights of the {of}", height=230 if of == "experts" else 170), legend)
+    at, tops = _column(points, "labels"), shares.cumsum(axis=0) if of == "experts" else shares
+    marks = [
+        Mark(np.r_[at, at[::-1]], np.r_[top, (top - share)[::-1]], f"c{n}", "filled")
+        if of == "experts"
+        else Mark(at, share, f"c{n}")
+        for n, (share, top) in enumerate(zip(shares, tops, strict=True))
+    ]
+    y = axis([0, max(1, round(tops.max(), 2))], _percentage, least=0.5)
+    legend = [(f"{shorten(name, LEGEND_NAME)}: {percent(shares[n, -1])}", f"c{n}") for n, name in enumerate(names)]
+    return Chart(draw(f"Weights of the {of}", _labels(points), y, marks, SHORT), legend)
 
 
-def shift(model: Data) -> Chart | None:
-    """The features whose means differ most between the domains, before and after reweighting."""
-    features = sorted(model["shift"] or (), key=lambda row: -abs(row["before"]))[:SHIFT_ROWS]
-    if not features:
-        return None
-    before, after = (np.abs(np.array([row[key] for row in features], float)) for key in ("before", "after"))
-
-    def paint(axes: Axes) -> None:
-        at = np.arange(len(features))
-        axes.barh(at - 0.19, before, 0.36, color=ink("c1"))
-        axes.barh(at + 0.19, after, 0.36, color=ink("c0"))
-        axes.grid(False, axis="y")
-        axes.grid(True, axis="x")
-        axes.set_xlim(left=0)
-        axes.xaxis.set_major_formatter(_compact())
-        axes.set_xlabel("gap in standard deviations")
-
-    names = [str(row["feature"]) for row in features]
-    svg = draw(paint, "Gap between the domains by feature", height=60 + 21 * len(names), rows=names)
-    return Chart(svg, [("Before KMM", "c1"), ("After KMM", "c0")])
-
-
-def residuals(model: Data) -> Chart | None:
+def residuals(model: Facts) -> Chart | None:
     """A histogram of the held-out residuals of a regression."""
     found = model["residuals"]
-    if not found or not any(found["counts"]):
+    if not found or not any(found["counts"]) or not scored(model):
         return None
-
-    def paint(axes: Axes) -> None:
-        edges = np.array(found["edges"], float)
-        axes.bar((edges[:-1] + edges[1:]) / 2, found["counts"], 0.9 * np.diff(edges), color=ink("c0"))
-        axes.xaxis.set_major_formatter(_compact())
-        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
-        axes.yaxis.set_major_formatter(_compact())
-        axes.set_xlabel("residual")
-
-    return Chart(draw(paint, "Residuals"))
+    edges = np.array(found["edges"], float)
+    space = 0.05 * np.diff(edges)
+    bars = boxes(edges[:-1] + space, edges[1:] - space, 0, found["counts"], "c0")
+    return Chart(draw("Residuals", axis(edges, title="error", tight=True), axis([0, *found["counts"]], least=1), [bars]))
 
 
-def throughput(timeline: Sequence[Data]) -> Chart | None:
+def throughput(timeline: Sequence[Facts]) -> Chart | None:
     """Rows read and rejected per second, between the points of the timeline."""
-    steps = [(earlier, later) for earlier, later in pairwise(timeline) if later["at"] > earlier["at"]]
-    if not any(later[key] > earlier[key] for earlier, later in steps for key in ("rows", "rejected")):
+    seconds = np.diff(_column(timeline, "at"))
+    read, rejected = (
+        np.maximum(0, np.diff(_column(timeline, key))) / np.where(seconds > 0, seconds, np.inf)
+        for key in ("rows", "rejected")
+    )
+    if np.count_nonzero(read + rejected) < FEWEST_STEPS:
         return None
-    series = [("rows", "Read", "c0"), ("rejected", "Rejected", "c3")]
-
-    def paint(axes: Axes) -> None:
-        edges = _time_before(axes, [steps[0][0]["at"], *(later["at"] for _, later in steps)])
-        for key, _, colour in series:
-            rates = [max(0, later[key] - earlier[key]) / (later["at"] - earlier["at"]) for earlier, later in steps]
-            axes.stairs(rates, edges, baseline=None, color=ink(colour), lw=2, clip_on=False)
-        _from_zero(axes)
-        axes.yaxis.set_major_formatter(_compact())
-
-    return Chart(draw(paint, "Rows per second", height=170), [(name, colour) for _, name, colour in series])
+    ago, x = _time_before(timeline)
+    marks = [Mark(ago.repeat(2)[1:-1], rate.repeat(2), colour) for rate, colour in ((read, "c0"), (rejected, "c3"))]
+    return Chart(draw("Rows per second", x, axis([0, *read, *rejected]), marks, SHORT), [("Read", "c0"), ("Rejected", "c3")])
 
 
-def lag(timeline: Sequence[Data]) -> Chart | None:
+def lag(timeline: Sequence[Facts]) -> Chart | None:
     """Records still unread at each commit."""
     points = [point for point in timeline if point["lag"] is not None]
-    if len(points) < 2:
+    unread = _column(points, "lag")
+    if len(points) < 2 or not unread.any():
         return None
-
-    def paint(axes: Axes) -> None:
-        unread = [point["lag"] for point in points]
-        axes.plot(_time_before(axes, [point["at"] for point in points]), unread, color=ink("c4"), clip_on=False)
-        axes.set_ylim(0, max(1, 1.05 * max(unread)))
-        axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-        axes.yaxis.set_major_formatter(_compact())
-
-    return Chart(draw(paint, "Unread records", height=170))
+    ago, x = _time_before(points)
+    return Chart(draw("Unread records", x, axis([0, *unread], least=1), [Mark(ago, unread, "c4")], SHORT))
 
 
-def _compact() -> FuncFormatter:
-    """Short tick labels at any magnitude: 0.25, 12k, 3M."""
-    large = EngFormatter(sep="")
-    return FuncFormatter(lambda value, _: large(value) if abs(value) >= 1000 else f"{value:.4g}")
+def _column(points: Sequence[Facts], key: str) -> np.ndarray:
+    return np.array([point[key] for point in points], float)
 
 
-def _from_zero(axes: Axes) -> None:
-    """Run the y axis from zero to a round number."""
-    ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, axes.dataLim.ymax if axes.dataLim.ymax > 0 else 1)
-    axes.set(yticks=ticks, ylim=(0, ticks[-1]))
+def _percentage(share: float) -> str:
+    return f"{100 * share:g}%"
 
 
-def _count_labels(axes: Axes) -> None:
-    axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(_compact())
-    axes.set_xlabel("target labels")
+def _labels(points: Sequence[Facts]) -> Axis:
+    return axis(_column(points, "labels"), title="target labels", tight=True, least=1)
 
 
-def _time_before(axes: Axes, times: Sequence[float]) -> np.ndarray:
-    """Label the x axis in a unit that suits `times`, and return them in it, counted back from the last."""
-    ago = times[-1] - np.array(times, float)
+def _bars(title: str, features: Sequence[Facts], colours: dict[str, str], measure: str) -> Markup | None:
+    """A group of bars for each of the first features, with one bar for each key of `colours`."""
+    features = features[:BARS]
+    sizes = np.nan_to_num(np.abs([_column(features, key) for key in colours]))
+    if not sizes.any():
+        return None
+    thickness = 0.72 / len(colours)
+    tops = [np.arange(len(features)) - 0.36 + n * thickness for n in range(len(colours))]
+    marks = [
+        boxes(0, size, top, top + thickness, colour)
+        for size, top, colour in zip(sizes, tops, colours.values(), strict=True)
+    ]
+    names = [str(row["feature"]) for row in features]
+    return draw(title, axis([0, sizes.max()], title=measure), names, marks, 60 + 21 * len(names))
+
+
+def _time_before(points: Sequence[Facts]) -> tuple[np.ndarray, Axis]:
+    """The points' times, counted back from the last in a unit that suits them, and an axis that runs down to 0."""
+    ago = points[-1]["at"] - _column(points, "at")
     units = (("days", 86_400), ("hours", 3_600), ("minutes", 60))
     unit, seconds = next((pair for pair in units if ago[0] >= 3 * pair[1]), ("seconds", 1))
-    axes.invert_xaxis()
-    axes.xaxis.set_major_formatter(_compact())
-    axes.set_xlabel(f"{unit} before this version")
-    return ago / seconds
+    forwards = axis(ago / seconds, title=f"{unit} before this version", tight=True)
+    return ago / seconds, forwards._replace(start=forwards.end, end=forwards.start)

@@ -1,97 +1,88 @@
-"""The one page: served live at `/`, and written as a single file that works offline. It runs no script."""
+"""The report: served live at `/`, and written as a single file that works offline. It runs no script."""
 
-import base64
-import hashlib
 import os
-from collections.abc import Mapping
-from datetime import UTC, datetime
-from functools import cache
+import shlex
+import time
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from tlstream.errors import InputError
 from tlstream.query.status import status as read_status
-from tlstream.report import charts, verdict
-from tlstream.report.svg import INKS, shorten
+from tlstream.report import charts, details
+from tlstream.report.answers import answers
+from tlstream.report.facts import Facts, scored
+from tlstream.report.notices import Notice, before_first_version, notices
+from tlstream.report.templating import fill
 from tlstream.store.store import Store
 
-Data = Mapping[str, Any]
-
 MATRIX_CLASSES = 12
+LISTED_VERSIONS = 6
 REFRESH_SECONDS = 15
-
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("tlstream.report"),
-    autoescape=jinja2.select_autoescape(["html"]),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_TEMPLATES.filters.update(
-    score=verdict.show,
-    shorten=shorten,
-    number=lambda value: "–" if value is None else f"{value:,.0f}",
-    percent=lambda value: "–" if value is None else f"{value:.0%}",
-    figure=lambda value: "–" if value is None else f"{value:.2g}",
-    time=lambda at: datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M:%S UTC"),
-)
 
 
 def write_report(store: Store, path: str | os.PathLike[str]) -> None:
     """Write the page for the store's current version to `path`."""
-    page = render(read_status(store))
+    page = render(read_status(store), store.uri)
     try:
         Path(path).write_text(page, encoding="utf-8")
     except OSError as error:
         raise InputError(f"cannot write the report to {path}: {error.strerror}. Name another file with -o.") from None
 
 
-def render(status: Data | None, *, live: bool = False, problem: str | None = None) -> str:
+def render(about: dict[str, Any] | None, store: str, *, live: bool = False, problem: str | None = None) -> str:
     """The page for what `tlstream status --json` holds, or for a store whose status cannot be read.
 
-    >>> "No version" in render(None)
+    >>> "No version" in render(None, "runs/wine")
     True
     """
-    page = {"css": _style_sheet(), "policy": policy(), "refresh": REFRESH_SECONDS if live else None}
-    warnings = [problem] if problem else []
-    if status is None:
-        return _TEMPLATES.get_template("frame.html").render(page, warnings=warnings)
-    model = status["model"]
-    return _TEMPLATES.get_template("report.html").render(
-        page,
-        status=status,
+    store = shlex.quote(store)
+    status = Facts.of(about or {})
+    frame = {"status": status, "refresh": REFRESH_SECONDS if live else None, "written": None if live else time.time()}
+    problems = [Notice("Server", problem)] if problem else []
+    if status["version"] is None and status["job"]:
+        headline, step = before_first_version(status, store)
+        return fill("report_frame.html", **frame, headline=headline, notices=[step])
+    if status["rows"] is None:
+        return fill("report_frame.html", **frame, headline="No version of the model can be shown now.", notices=problems)
+    model = status["model"] or Facts()
+    return fill(
+        "report.html",
+        **frame,
+        store=store,
         model=model,
-        score=verdict.scored(status),
-        headline=verdict.headline(status),
-        evidence=verdict.evidence(status),
-        warnings=warnings + verdict.warnings(status),
-        error_curve=model and charts.error_curve(model),
-        experts=model and charts.weights(model, "experts"),
-        sources=model and charts.weights(model, "sources"),
-        shift=model and charts.shift(model),
-        residuals=model and charts.residuals(model),
-        confusion=model and _confusion(model),
-        throughput=charts.throughput(status["timeline"]),
-        lag=charts.lag(status["timeline"]),
+        score=scored(model),
+        answers=answers(status),
+        notices=problems + notices(status, store),
+        details=details,
+        charts=_charts(status, model),
+        confusion=_confusion(model) if scored(model) else None,
+        versions=_versions(status),
     )
 
 
-@cache
-def policy() -> str:
-    """The content security policy: the page's own style sheet, and nothing else."""
-    digest = base64.b64encode(hashlib.sha256(_style_sheet().encode()).digest()).decode()
-    return f"default-src 'none'; style-src 'sha256-{digest}'; img-src data:; base-uri 'none'; form-action 'none'"
+def _charts(status: Facts, model: Facts) -> dict[str, charts.Chart | None]:
+    return {
+        "curve": charts.learning_curve(model),
+        "thresholds": charts.thresholds(model),
+        "residuals": charts.residuals(model),
+        "changed": charts.changed(model),
+        "shift": charts.shift(model),
+        "experts": charts.weights(model, "experts"),
+        "sources": charts.weights(model, "sources"),
+        "throughput": charts.throughput(status["timeline"]),
+        "lag": charts.lag(status["timeline"]),
+    }
 
 
-@cache
-def _style_sheet() -> str:
-    return _TEMPLATES.get_template("page.css").render(inks=INKS)
+def _versions(status: Facts) -> list[Facts]:
+    """The newest few, and the one that answers however old it is."""
+    newest_first = sorted(status["versions"], key=lambda kept: -kept["version"])
+    return [kept for n, kept in enumerate(newest_first) if n < LISTED_VERSIONS or kept["version"] == status["version"]]
 
 
-def _confusion(model: Data) -> Data | None:
+def _confusion(model: Facts) -> dict[str, Any] | None:
     """The whole matrix while it can be read; with more classes, its largest cells off the diagonal."""
     counts = np.array(model["confusion"] or [[0]])
     if not counts.any():
@@ -103,4 +94,4 @@ def _confusion(model: Data) -> Data | None:
     wrong = counts - np.diag(np.diag(counts))
     worst = zip(*np.unravel_index(np.argsort(-wrong, axis=None, kind="stable")[:10], wrong.shape), strict=True)
     mistakes = [(classes[i], classes[j], wrong[i, j], wrong[i, j] / totals[i]) for i, j in worst if wrong[i, j]]
-    return {"classes": classes, "matrix": None, "mistakes": mistakes}
+    return {"classes": classes, "matrix": None, "mistakes": mistakes} if mistakes else None

@@ -1,108 +1,110 @@
-"""Matplotlib axes as inline SVG that the page's style sheet colours, so one drawing serves light and dark."""
+"""Small charts as inline SVG that the page's style sheet colours, so one drawing serves light and dark."""
 
-import io
-import re
-import threading
-from collections.abc import Callable, Sequence
-from xml.etree import ElementTree
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
-import matplotlib.style
+import numpy as np
 from markupsafe import Markup
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
-INKS = ("text", "grid", "muted", *(f"c{n}" for n in range(8)))
-"""The colours that page.css defines."""
+from tlstream.report.phrases import compact, shorten
+from tlstream.report.templating import fragment
 
-WIDTH = 440
-NAME_LENGTH = 20
-
-_STAND_INS = {name: f"#0001{number:02x}" for number, name in enumerate(INKS)}
-_INK_NAMES = {colour: name for name, colour in _STAND_INS.items()}
-_STYLE = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "tlstream",
-    "font.size": 12,
-    "text.color": _STAND_INS["muted"],
-    "axes.labelcolor": _STAND_INS["muted"],
-    "axes.edgecolor": _STAND_INS["grid"],
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.spines.left": False,
-    "axes.grid": True,
-    "axes.grid.axis": "y",
-    "axes.axisbelow": True,
-    "axes.xmargin": 0.01,
-    "grid.color": _STAND_INS["grid"],
-    "xtick.color": _STAND_INS["grid"],
-    "xtick.labelcolor": _STAND_INS["muted"],
-    "ytick.labelcolor": _STAND_INS["muted"],
-    "ytick.left": False,
-    "lines.linewidth": 2,
-}
-# Matplotlib's settings are global.
-_DRAWING = threading.Lock()
+WIDTH, TOP, RIGHT, BOTTOM, LEFT = 440, 10, 18, 46, 56
+"""The drawing's width and margins, in its own units. The page scales it."""
+NAME_LENGTH, LETTER_WIDTH = 20, 7.5
+MOST_STEPS = 5
 
 
-def ink(name: str) -> str:
-    """What to pass to Matplotlib for a colour of the style sheet."""
-    return _STAND_INS[name]
+class Axis(NamedTuple):
+    """The values at the left or bottom and at the other end, and the text at each tick."""
+
+    start: float
+    end: float
+    ticks: dict[float, str]
+    title: str = ""
 
 
-def draw(paint: Callable[[Axes], None], title: str, *, height: int = 230, rows: Sequence[str] = ()) -> Markup:
-    """Call `paint` on fresh axes and return the drawing. `rows` name the y positions 0, 1, ... from the top.
+class Mark(NamedTuple):
+    """Lines through points, or filled polygons. `x` and `y` hold one row for each, and NaN breaks a line."""
 
-    Matplotlib never sees those names, which are the user's: it would read `$` as mathematics and needs a font
-    for every script.
+    x: ArrayLike
+    y: ArrayLike
+    colour: str
+    style: str = "solid"
+    """solid, dashed, dotted or filled."""
+
+
+def axis(
+    values: ArrayLike, spell: Callable[[float], str] = compact, title: str = "", *, tight: bool = False, least: float = 0
+) -> Axis:
+    """An axis for `values`, ticked at round steps of at least `least`. Unless it is `tight`, it ends on ticks.
+
+    >>> axis([0.61, float("nan"), 0.78])
+    Axis(start=0.6, end=0.8, ticks={0.6: '0.6', 0.65: '0.65', 0.7: '0.7', 0.75: '0.75', 0.8: '0.8'}, title='')
+    >>> axis([3, 2500], tight=True).ticks
+    {500.0: '500', 1000.0: '1k', 1500.0: '1.5k', 2000.0: '2k', 2500.0: '2.5k'}
     """
-    left = 26 + 7 * min(NAME_LENGTH, max(map(len, rows))) if rows else 56
-    with _DRAWING, matplotlib.style.context(["default", _STYLE]):
-        figure = Figure(figsize=(WIDTH / 72, height / 72))
-        axes = figure.add_axes((left / WIDTH, 46 / height, (WIDTH - left - 18) / WIDTH, (height - 56) / height))
-        axes.locator_params(nbins=5)
-        paint(axes)
-        if rows:
-            axes.set_yticks(range(len(rows)), [f"row:{n}" for n in range(len(rows))])
-            axes.set_ylim(len(rows) - 0.5, -0.5)
-        drawn = io.StringIO()
-        figure.savefig(drawn, format="svg", transparent=True, metadata={"Date": None})
-    root = ElementTree.fromstring(drawn.getvalue())
-    _inline(root, rows)
-    root.attrib = {"viewBox": root.attrib["viewBox"], "role": "img", "aria-label": title}
-    return Markup(ElementTree.tostring(root, encoding="unicode"))
+    numbers = np.array(values, float)
+    low, high = float(np.nanmin(numbers)), float(np.nanmax(numbers))
+    if low == high:
+        low, high = sorted((0.0, high or 1.0))
+    rough = max((high - low) / MOST_STEPS, least)
+    power = 10.0 ** math.floor(math.log10(rough))
+    step = next(power * digit for digit in (1, 2, 5, 10) if power * digit >= rough * (1 - 1e-9))
+    multiples = range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)
+    ticks = [float(f"{step * multiple:.12g}") for multiple in multiples]
+    start, end = (low, high) if tight else (ticks[0], ticks[-1])
+    return Axis(start, end, {tick: spell(tick) for tick in ticks if start <= tick <= end}, title)
 
 
-def _inline(parent: ElementTree.Element, rows: Sequence[str]) -> None:
-    """Strip what only a file of its own needs, and turn styles, which the page's policy forbids, into attributes."""
-    parent.tag = parent.tag.rpartition("}")[2]
-    for element in list(parent):
-        _inline(element, rows)
-        if element.tag in ("metadata", "style"):
-            parent.remove(element)
-    if parent.tag == "g":
-        parent.attrib.pop("id", None)
-    if link := parent.attrib.pop("{http://www.w3.org/1999/xlink}href", None):
-        parent.set("href", link)
-    classes = []
-    for name, value in re.findall(r"([\w-]+): ([^;]+)", parent.attrib.pop("style", "")):
-        if value in _INK_NAMES:
-            classes.append(f"{name}-{_INK_NAMES[value]}")
-        elif not name.startswith("font"):
-            parent.set(name, value)
-    if classes:
-        parent.set("class", " ".join(classes))
-    if parent.text and parent.text.startswith("row:"):
-        name = rows[int(parent.text.removeprefix("row:"))]
-        parent.text = shorten(name, NAME_LENGTH)
-        ElementTree.SubElement(parent, "title").text = name
+def boxes(left: ArrayLike, right: ArrayLike, low: ArrayLike, high: ArrayLike, colour: str) -> Mark:
+    """Rectangles, as the bars of a chart."""
+    x0, x1, y0, y1 = np.broadcast_arrays(*(np.array(edge, float) for edge in (left, right, low, high)))
+    return Mark(np.column_stack([x0, x1, x1, x0]), np.column_stack([y0, y0, y1, y1]), colour, "filled")
 
 
-def shorten(name: str, length: int) -> str:
-    """Cut the middle, since names tend to differ at their ends.
+def draw(title: str, x: Axis, y: Axis | Sequence[str], marks: Iterable[Mark], height: int = 230) -> Markup:
+    """For bars that run along x, `y` is a list of names, which stand at 0, 1, ... from the top."""
+    left, named = LEFT, not isinstance(y, Axis)
+    if not isinstance(y, Axis):
+        left = round(16 + LETTER_WIDTH * min(NAME_LENGTH, max(map(len, y))))
+        y = Axis(len(y) - 0.5, -0.5, dict(enumerate(y)))
+    right, bottom = WIDTH - RIGHT, height - BOTTOM
 
-    >>> shorten("temperature_sensor_12", 11)
-    'tempe…or_12'
+    def across(values: ArrayLike) -> Any:
+        return _place(values, x, left, right)
+
+    def down(values: ArrayLike) -> Any:
+        return _place(values, y, bottom, TOP)
+
+    return fragment(
+        "chart.html",
+        title=title,
+        box={"width": WIDTH, "height": height, "left": left, "right": right, "top": TOP, "bottom": bottom},
+        named=named,
+        x_title=x.title,
+        x_ticks=[(across(value), text) for value, text in x.ticks.items()],
+        y_ticks=[(down(value), shorten(text, NAME_LENGTH), text) for value, text in y.ticks.items()],
+        paths=[(_path(across(mark.x), down(mark.y)), mark) for mark in marks],
+    )
+
+
+def _place(values: ArrayLike, along: Axis, start: float, end: float) -> Any:
+    return np.round(start + (np.array(values, float) - along.start) / (along.end - along.start) * (end - start), 1)
+
+
+def _path(xs: np.ndarray, ys: np.ndarray) -> str:
     """
-    if len(name) <= length:
-        return name
-    return f"{name[: length // 2]}…{name[-((length - 1) // 2) :]}"
+    >>> _path(np.array([0, 1, 2, 3]), np.array([5, 6, np.nan, 7]))
+    'M0 5L1 6M3 7'
+    """
+    steps = []
+    for shape in zip(np.atleast_2d(xs), np.atleast_2d(ys), strict=True):
+        pen = "M"
+        for x, y in zip(*shape, strict=True):
+            if known := math.isfinite(x + y):
+                steps.append(f"{pen}{x:g} {y:g}")
+            pen = "L" if known else "M"
+    return "".join(steps)

@@ -15,6 +15,7 @@ from tlstream.errors import InputError
 from tlstream.query.ask import MOST_ASKED
 from tlstream.query.ask import ask as rows_to_label
 from tlstream.report import page as report
+from tlstream.report.templating import policy
 from tlstream.serving.bodies import ARROW, ARROW_START, arrow_table, json_table, read_body
 from tlstream.serving.openapi import describe
 from tlstream.serving.replies import Json, arrow_reply
@@ -65,16 +66,14 @@ def own_routes(service: Service, *, token: bool) -> list[Route]:
         try:
             found = follower.status()
         except HTTPException as error:
-            return report.render(None, live=True, problem=error.detail)
-        if "rows" not in found:
-            return report.render(None, live=True, problem=found["serving"]["problem"])
-        # The page does not show the heartbeat's time, which alone would make every status a new one.
-        found["job"] = found["job"] and {"state": found["job"]["state"]}
-        return _page_for(orjson.dumps(found))
+            return report.render(None, follower.store.uri, live=True, problem=error.detail)
+        if "rows" not in found and "job" not in found:
+            return report.render(None, follower.store.uri, live=True, problem=found["serving"]["problem"])
+        return report.render(found, follower.store.uri, live=True, problem=found["serving"]["problem"])
 
     async def page(request: Request) -> Response:
-        policy = {"Content-Security-Policy": f"{report.policy()}; frame-ancestors 'none'"}
-        return HTMLResponse(await service.slow.run(current_page), headers=policy | PRIVATE)
+        rules = {"Content-Security-Policy": f"{policy()}; frame-ancestors 'none'"}
+        return HTMLResponse(await service.slow.run(current_page), headers=rules | PRIVATE)
 
     async def openapi(request: Request) -> Response:
         return await service.slow.run(lambda: Json(describe(follower.served, limits, token=token)))
@@ -94,9 +93,3 @@ def _to_label(store: Store, n: int) -> Response:
         return Json({"rows": rows_to_label(store, n).to_pylist()}, headers=PRIVATE)
     except InputError as error:
         raise HTTPException(409, str(error)) from None
-
-
-@lru_cache(1)
-def _page_for(status: bytes) -> str:
-    found: dict[str, Any] = orjson.loads(status)
-    return report.render(found, live=True, problem=found["serving"]["problem"])
