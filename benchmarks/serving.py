@@ -106,7 +106,7 @@ def peer(source, listener):
         body = await request.body()
         return answer(body) if len(body) <= SMALL_BODY else await run_in_threadpool(answer, body)
 
-    web_server(Starlette(routes=[Route("/predict", predict, methods=["POST"])])).run([listener])
+    web_server(lambda: Starlette(routes=[Route("/predict", predict, methods=["POST"])])).run([listener])
 
 
 def compare(ports, asked):

@@ -1,51 +1,20 @@
-import os
 import re
-import shutil
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from playwright.sync_api import sync_playwright
 
-from tests.serving.statuses import STATES, made_up
-from tlstream import InputError, TransferClassifier, TransferRegressor, save
+from tests.browser import PHONE
+from tests.serving.statuses import STATES, job_status
+from tlstream import InputError, MarkovSVC, TransferClassifier, TransferRegressor, save
 from tlstream.report.page import render, write_report
 from tlstream.store.store import Store
 
 SCRIPT = "<script>alert(1)</script>"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if program is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def visit(browser):
-    """Open a page, and check afterwards that it asked for nothing but itself and broke no rule of its policy."""
-    opened = []
-
-    def open_page(url, **options):
-        page, requests, complaints = browser.new_page(**options), set(), []
-        page.on("request", lambda request: requests.add(request.url))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
-        opened.append((page, url, requests, complaints))
-        page.goto(url)
-        return page
-
-    yield open_page
-    for page, url, requests, complaints in opened:
-        page.close()
-        assert (requests, complaints) == ({url}, [])
-
-
 def written(status, folder):
-    (folder / "page.html").write_text(render(status), encoding="utf-8")
+    (folder / "page.html").write_text(render(status, "runs/wine"), encoding="utf-8")
     return (folder / "page.html").as_uri()
 
 
@@ -53,7 +22,7 @@ def drawn(page):
     """The sections in which a series takes up room and has a colour."""
     return set(
         page.eval_on_selector_all(
-            "svg path:is([class*=stroke-c], [class*=fill-c])",
+            "svg .series",
             """paths => paths.filter(path => {
                 const style = getComputedStyle(path), colour = style.stroke == 'none' ? style.fill : style.stroke;
                 return path.getBoundingClientRect().width > 20 && /^rgb\\([1-9]/.test(colour);
@@ -62,31 +31,58 @@ def drawn(page):
     )
 
 
-def test_the_live_page_opens_with_the_token_as_the_password_and_draws_its_charts(serve, store, visit):
-    url = f"http://127.0.0.1:{serve(store, token='sesame').port}/"
-    page = visit(url, http_credentials={"username": "me", "password": "sesame"})
-    assert re.match(r"The model is right on \d+\.\d% of target rows\. The source", page.inner_text("h1"))
-    assert drawn(page) == {"error", "experts", "sources", "shift"}
-    assert page.locator("#confusion td").count() == 4
-
-
 @pytest.mark.parametrize(
     ("state", "charts"),
     [
-        ("labelled", "error experts sources shift throughput lag"),
-        ("ten classes", "error experts sources shift throughput lag"),
-        ("many classes", "error experts sources shift throughput lag"),
-        ("regression", "error experts sources shift residuals throughput lag"),
+        ("labelled", "curve experts sources shift throughput lag"),
+        ("ten classes", "curve experts sources shift throughput lag"),
+        ("many classes", "curve experts sources shift throughput lag"),
+        ("regression", "curve experts sources shift residuals throughput lag"),
         ("no labels", "shift throughput lag"),
         ("source only", "throughput lag"),
         ("no model", ""),
     ],
 )
 def test_every_state_draws_what_it_can_and_fits_a_phone(visit, tmp_path, state, charts):
-    page = visit(written(STATES[state], tmp_path), viewport={"width": 360, "height": 740}, offline=True)
+    page = visit(written(STATES[state](), tmp_path), offline=True, **PHONE)
     assert drawn(page) == set(charts.split())
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert not re.search(r"\b(None|nan|inf)\b", page.inner_text("body"))
+    assert page.locator("section:not(:has(svg, table, ul, .after, .short, code))").count() == 0
+
+
+def test_the_three_answers_and_the_warnings_on_labels_are_on_the_first_screen(visit, tmp_path):
+    status = job_status() | {"labels": {"received": 50, "matched": 0, "pending": 50, "match_rate": 0.0}}
+    page = visit(written(status, tmp_path), viewport={"width": 1280, "height": 600})
+    questions = ["How good is it?", "What is the source worth?", "Are more labels worth buying?"]
+    assert page.locator(".answers h2").all_inner_texts() == questions
+    warning = page.locator(".warning", has_text="50 late labels have found no row").bounding_box()
+    assert warning["y"] + warning["height"] < 600
+
+
+def test_a_saved_report_does_not_claim_that_the_job_is_running(visit, tmp_path):
+    page = visit(written(job_status(), tmp_path))
+    assert page.inner_text("#job") == "job was running when this was saved"
+    assert page.get_by_role("link").count() == 0
+
+
+def test_a_source_named_by_a_number_stands_apart_from_its_weight(visit, tmp_path):
+    page = visit(written(STATES["regression"](), tmp_path))
+    legend = sorted(page.locator("#sources .legend li").all_inner_texts())
+    assert [re.fullmatch(r"source (\d): [<>]?\d+%", entry)[1] for entry in legend] == ["7", "8"]
+
+
+def test_no_class_name_breaks_in_mid_word_on_a_phone(visit, tmp_path):
+    status = job_status(tuple("abcd"))
+    status["model"]["classes"] = ["outstanding", "satisfactory", "questionable", "undrinkable"]
+    page = visit(written(status, tmp_path), **PHONE)
+    lines = """spans => spans.map(span => {
+        const range = new Range();
+        range.selectNodeContents(span);
+        return new Set([...range.getClientRects()].map(box => box.top)).size;
+    })"""
+    assert page.eval_on_selector_all("#confusion th span", lines) == [1] * 8
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_text_stands_out_from_its_card_in_light_and_in_dark(visit, tmp_path):
@@ -94,7 +90,7 @@ def test_text_stands_out_from_its_card_in_light_and_in_dark(visit, tmp_path):
         colour = page.eval_on_selector(selector, f"element => getComputedStyle(element).{paint}")
         return (np.array(re.findall(r"\d+", colour), float) / 255) ** 2.2 @ [0.2126, 0.7152, 0.0722] + 0.05
 
-    page = visit(written(STATES["labelled"], tmp_path))
+    page = visit(written(job_status(), tmp_path))
     assert luminance("section", "backgroundColor") / luminance("svg text", "fill") > 4.5
     page.emulate_media(color_scheme="dark")
     assert luminance("svg text", "fill") / luminance("section", "backgroundColor") > 4.5
@@ -117,10 +113,15 @@ def test_a_column_or_class_named_as_a_script_stays_text(visit, tmp_path):
 
 
 def test_every_other_name_is_escaped_too():
-    status = made_up([f"{SCRIPT}{n}" for n in range(20)], features=[SCRIPT], sources=[SCRIPT])
-    status |= {"label": [SCRIPT], "left_out": {SCRIPT: SCRIPT}}
+    status = STATES["many classes"]()
+    model, site = status["model"], {"site": SCRIPT, "rows": 9, "labels": 0, "reasons": ["unlabelled"]}
+    model["classes"] = [f"{SCRIPT}{name}" for name in model["classes"]]
+    model["sources"] = {SCRIPT: model["sources"]["source 7"]}
+    model |= {"typos": [[SCRIPT, SCRIPT]], "never_predicted": [SCRIPT], "costs": {SCRIPT: 2}}
+    model |= {"changed": [{"feature": SCRIPT, "size": 1}], "sites": {"count": 1, "labelled": 0, "attention": [site]}}
+    status |= {"label": [SCRIPT], "left_out": {SCRIPT: SCRIPT}, "rejects": {SCRIPT: 1}}
     status["missing_jumps"] = [{"column": SCRIPT, "usual": 0.0, "recent": 0.5}]
-    assert "<script" not in render(status, problem=SCRIPT)
+    assert "<script" not in render(status, SCRIPT, problem=SCRIPT)
 
 
 def test_the_report_holds_no_value_of_a_row(tmp_path):
@@ -133,10 +134,11 @@ def test_the_report_holds_no_value_of_a_row(tmp_path):
     save(model, tmp_path / "store")
     write_report(Store(tmp_path / "store"), tmp_path / "report.html")
     text = re.sub(r"<[^>]*>", " ", (tmp_path / "report.html").read_text(encoding="utf-8"))
-    assert " ward " in text and "Residuals" in text
+    assert " ward " in text and "prediction minus truth" in text
     assert not re.search("oncology|maternity|73,?519|86,?243|91,?577", text)
 
 
-def test_a_report_that_cannot_be_written_says_where(store, tmp_path):
+def test_a_report_that_cannot_be_written_says_where(tmp_path):
+    save(MarkovSVC().fit([[0.0], [1.0]], [0, 1]), store := tmp_path / "store")
     with pytest.raises(InputError, match=r"cannot write the report to .*absent"):
         write_report(Store(store), tmp_path / "absent" / "report.html")

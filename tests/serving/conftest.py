@@ -3,6 +3,7 @@ import json
 import threading
 import time
 from contextlib import ExitStack
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import pytest
 from tlstream import TransferClassifier, save
 from tlstream.serving.bodies import Limits
 from tlstream.serving.server import create_app, listen, web_server
-from tlstream.store.store import Store
+from tlstream.serving.service import Settings
 
 
 class Reply(NamedTuple):
@@ -61,7 +62,7 @@ def serve():
 
         def start(store, token=None, **limits):
             listener = running.enter_context(listen("127.0.0.1", 0, token))
-            server = web_server(create_app(Store(store), Limits(**limits), token=token, name="model", poll=0.01))
+            server = web_server(partial(create_app, Settings(str(store), Limits(**limits), token, poll=0.01)))
             thread = threading.Thread(target=server.run, args=([listener],))
             client = Client(listener.getsockname()[1])
             thread.start()

@@ -3,7 +3,7 @@ import time
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.serving.statuses import made_up
+from tests.serving.statuses import job_status
 from tlstream.store.parts import pack
 from tlstream.store.store import Store
 from tlstream.store.writer import Writer
@@ -25,7 +25,8 @@ def job(stamped, tmp_path):
     """The writer of a store that holds two versions, as a job's would."""
     writer = Writer(Store(tmp_path))
     for target in (1000, 2000):
-        status = made_up(target=target, sources=[AWKWARD])
+        status = job_status()
+        status["rows"]["target"], status["inputs"][0]["name"] = target, AWKWARD
         status["timeline"] = [
             {"at": 0, "rows": 10, "rejected": 9, "lag": 0},
             {"at": 400, "rows": 100, "rejected": 19, "lag": 0},

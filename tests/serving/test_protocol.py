@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from tlstream import InputError, MarkovSVC, save
-from tlstream.serving import tensors
+from tlstream.serving.api import tensors
 from tlstream.serving.bodies import Limits
 
 

@@ -18,10 +18,9 @@ import pytest
 from tests.jobs import TLSTREAM, command, rings
 from tlstream import TransferRegressor, load, save
 from tlstream.serving import service
-from tlstream.serving.bodies import ARROW, Limits
+from tlstream.serving.bodies import ARROW
 from tlstream.serving.served import Served
 from tlstream.serving.server import create_app
-from tlstream.store.store import Store
 
 RECORD = {"width": 0.5, "depth": 1, "metal": "zinc"}
 
@@ -153,11 +152,11 @@ def test_a_model_fitted_on_arrays_names_a_bad_field_too(serve, stamped, tmp_path
 def test_probes_and_small_requests_are_answered_while_large_ones_are_at_work(serve, store, monkeypatch):
     client, begun, release, answer = serve(store), threading.Event(), threading.Event(), Served.answer
 
-    def held(self, rows):
+    def held(self, rows, interval):
         if len(rows) == 500:
             begun.set()
             assert release.wait(120)
-        return answer(self, rows)
+        return answer(self, rows, interval)
 
     monkeypatch.setattr(Served, "answer", held)
     monkeypatch.setattr(service, "MOST_WAITING", 1)
@@ -177,7 +176,7 @@ def test_the_openapi_description_is_valid_covers_every_route_and_fits_the_answer
     client = serve(store)
     described = client("/openapi.json").json
     openapi_spec_validator.validate(described)
-    app = create_app(Store(store), Limits(), token=None, name="model", poll=1)
+    app = create_app(service.Settings(str(store)))
     assert set(described["paths"]) == {route.path for route in app.routes}
     jsonschema.validate(RECORD, described["components"]["schemas"]["Record"])
     jsonschema.validate(client("/predict", [RECORD]).json, described | {"$ref": "#/components/schemas/Predictions"})

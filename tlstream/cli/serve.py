@@ -1,6 +1,5 @@
 """`tlstream serve`."""
 
-import logging
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -21,22 +20,29 @@ def serve(
     name: Annotated[str, typer.Option(help="The model's name in the Open Inference Protocol.")] = "model",
     max_rows: Annotated[int, typer.Option(min=1, help="The most rows in a request.")] = 10_000,
     max_body_mb: Annotated[int, typer.Option(min=1, help="The largest request body, in MiB.")] = 16,
-    poll: Annotated[float, typer.Option(min=0.01, max=3600, help="Seconds between looks for a new version.")] = 0.5,
+    poll: Annotated[
+        float | None,
+        typer.Option(
+            min=0.01, max=3600, help="Seconds between looks for a new version: 0.5, or on a quiet S3 up to 20."
+        ),
+    ] = None,
+    workers: Annotated[int, typer.Option(min=1, max=256, help="Server processes; each holds the model.")] = 1,
 ) -> None:
-    """Answer predictions over HTTP from the store's current version, following it as the job commits.
+    """Answer predictions over HTTP from the store's current version, and take labels, also on a page at /label.
 
-    Example: tlstream serve runs/wine --port 8000
+    Example: tlstream serve runs/wine
     """
     from tlstream.serving.access import read_token
     from tlstream.serving.bodies import Limits
-    from tlstream.serving.server import create_app, listen, web_server
+    from tlstream.serving.processes import run_server
+    from tlstream.serving.server import listen
+    from tlstream.serving.service import Settings
 
     if not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):
         raise InputError(f"the name {name!r} cannot stand in a URL; use letters, digits, '_', '.' and '-' (--name)")
     token = read_token(token_file)
-    app = create_app(Store(store), Limits(max_rows, max_body_mb * 2**20), token=token, name=name, poll=poll)
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    settings = Settings(Store(store).uri, Limits(max_rows, max_body_mb * 2**20), token, name, poll)
     with listen(host, port, token) as listener, suppress(KeyboardInterrupt):
-        address = f"[{host}]" if ":" in host else host
-        typer.echo(f"Serving {store} at http://{address}:{listener.getsockname()[1]} (Ctrl-C stops)", err=True)
-        web_server(app).run([listener])
+        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        typer.echo(f"Serving {store} at {address} (Ctrl-C stops)", err=True)
+        run_server(settings, listener, workers)

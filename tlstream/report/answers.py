@@ -39,7 +39,9 @@ def quality(status: Facts) -> Answer:
         return Answer(question, UNKNOWN, *_why_no_score(status))
     metric = model["metric"]
     value = show(score["value"], metric)
-    sentence = f"It is right on {value} of target rows." if metric == "accuracy" else f"It is off by {value} on average."
+    sentence = (
+        f"It is right on {value} of target rows." if metric == "accuracy" else f"It is off by {value} on average."
+    )
     if (rare := model["rare"]) and rare["enough"] and rare["recall"] is not None:
         sentence += f" It finds {percent(rare['recall'])} of the rare class '{rare['class']}'"
         sentence += "." if rare["precision"] is None else f", and {percent(rare['precision'])} of its flags are right."

@@ -106,7 +106,9 @@ def residuals(model: Facts) -> Chart | None:
     edges = np.array(found["edges"], float)
     space = 0.05 * np.diff(edges)
     bars = boxes(edges[:-1] + space, edges[1:] - space, 0, found["counts"], "c0")
-    return Chart(draw("Residuals", axis(edges, title="error", tight=True), axis([0, *found["counts"]], least=1), [bars]))
+    return Chart(
+        draw("Residuals", axis(edges, title="error", tight=True), axis([0, *found["counts"]], least=1), [bars])
+    )
 
 
 def throughput(timeline: Sequence[Facts]) -> Chart | None:
@@ -120,7 +122,9 @@ def throughput(timeline: Sequence[Facts]) -> Chart | None:
         return None
     ago, x = _time_before(timeline)
     marks = [Mark(ago.repeat(2)[1:-1], rate.repeat(2), colour) for rate, colour in ((read, "c0"), (rejected, "c3"))]
-    return Chart(draw("Rows per second", x, axis([0, *read, *rejected]), marks, SHORT), [("Read", "c0"), ("Rejected", "c3")])
+    return Chart(
+        draw("Rows per second", x, axis([0, *read, *rejected]), marks, SHORT), [("Read", "c0"), ("Rejected", "c3")]
+    )
 
 
 def lag(timeline: Sequence[Facts]) -> Chart | None:

@@ -116,4 +116,6 @@ def repeated_rows(status: Facts) -> str | None:
 def late_labels(status: Facts) -> str | None:
     if not (labels := status["labels"]) or not labels["received"]:
         return None
-    return f"{count(labels['received'], 'late label')} arrived, of which {percent(labels['match_rate'])} found their row."
+    return (
+        f"{count(labels['received'], 'late label')} arrived, of which {percent(labels['match_rate'])} found their row."
+    )

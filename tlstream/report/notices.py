@@ -59,11 +59,12 @@ def _waiting(store: str) -> Notice:
 def _late_labels(labels: Facts) -> Iterator[Notice]:
     if pending := labels["pending"]:
         text = f"{count(pending, 'late label', 'has/have')} found no row with the same id yet, and so taught nothing."
-        if not labels["matched"]:
-            text += " If the ids are a column of the target, name it with --id, in a new store."
-        yield Notice("Labels", text)
+        hint = " If the ids are a column of the target, make a new store, and name that column with"
+        yield Notice("Labels", text) if labels["matched"] else Notice("Labels", text + hint, "--id")
     if reused := labels["reused_ids"]:
-        text = f"{count(reused, 'row')} came under an id that had named another row. Each counts as a new row, and later"
+        text = (
+            f"{count(reused, 'row')} came under an id that had named another row. Each counts as a new row, and later"
+        )
         yield Notice("Labels", f"{text} labels go to it. If they mend the earlier rows, add", "--repeated-ids replace")
     if unsure := labels["ambiguous"]:
         text = f"{count(unsure, 'label')} went to the latest of several rows that came under one id in the same run."
@@ -75,7 +76,9 @@ def _late_labels(labels: Facts) -> Iterator[Notice]:
         text = f"{count(early, 'row', 'was/were')} dropped for lack of room before --after had passed, with no label."
         yield Notice("Labels", f"{text} To keep more, raise", "--waiting-mb")
     if lost := labels["lost_rows"]:
-        text = f"{count(lost, 'waiting row', 'was/were')} damaged, or no longer kept on going back, and can take no label."
+        text = (
+            f"{count(lost, 'waiting row', 'was/were')} damaged, or no longer kept on going back, and can take no label."
+        )
         yield Notice("Labels", text)
 
 
@@ -106,7 +109,9 @@ def _job(status: Facts, store: str) -> Iterator[Notice]:
     if state == "waiting":
         yield _waiting(store)
     if state == "stopped" and (posted := status["labels"] and status["labels"]["posted_waiting"]):
-        text = f"{count(posted, 'posted label', 'is/are')} saved and not yet learned. Unless the server has --learn, run"
+        text = (
+            f"{count(posted, 'posted label', 'is/are')} saved and not yet learned. Unless the server has --learn, run"
+        )
         yield Notice("Job", text, f"tlstream run --store {store}")
     if pinned := status["pinned"]:
         latest = max((kept["version"] for kept in status["versions"]), default=pinned)

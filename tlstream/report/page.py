@@ -45,7 +45,9 @@ def render(about: dict[str, Any] | None, store: str, *, live: bool = False, prob
         headline, step = before_first_version(status, store)
         return fill("report_frame.html", **frame, headline=headline, notices=[step])
     if status["rows"] is None:
-        return fill("report_frame.html", **frame, headline="No version of the model can be shown now.", notices=problems)
+        return fill(
+            "report_frame.html", **frame, headline="No version of the model can be shown now.", notices=problems
+        )
     model = status["model"] or Facts()
     return fill(
         "report.html",

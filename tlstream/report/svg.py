@@ -37,7 +37,12 @@ class Mark(NamedTuple):
 
 
 def axis(
-    values: ArrayLike, spell: Callable[[float], str] = compact, title: str = "", *, tight: bool = False, least: float = 0
+    values: ArrayLike,
+    spell: Callable[[float], str] = compact,
+    title: str = "",
+    *,
+    tight: bool = False,
+    least: float = 0,
 ) -> Axis:
     """An axis for `values`, ticked at round steps of at least `least`. Unless it is `tight`, it ends on ticks.
 

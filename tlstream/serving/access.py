@@ -11,6 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tlstream.errors import InputError
@@ -44,6 +45,19 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def refuse_other_sites(headers: Headers) -> None:
+    """For a request that writes. Any page can make a browser send one, and the browser adds the token by itself.
+
+    Browsers send Sec-Fetch-Site over HTTPS and to loopback, and Origin with every POST. Programs send neither.
+    """
+    if "sec-fetch-site" in headers:
+        foreign = headers["sec-fetch-site"] not in ("none", "same-origin")
+    else:
+        foreign = "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host")
+    if foreign:
+        raise HTTPException(403, "a page of another site may not ask for rows or post labels")
 
 
 class Guard:

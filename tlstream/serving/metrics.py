@@ -1,6 +1,7 @@
 """Prometheus metrics: the server's own, and the job's as the store tells them at each scrape."""
 
 import logging
+import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
@@ -8,16 +9,23 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.multiprocess import MultiProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tlstream.query.status import status as read_status
+from tlstream.report import details
+from tlstream.report.facts import Facts, is_biased, scored
 from tlstream.serving.follower import Follower
 
 Data = Mapping[str, Any]
 
 READABLE = "1 if the store's status could be read"
 REJECT_WINDOW = 300
-JOB_STATES = ("running", "waiting", "stopped", "dead")
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+"""The variable that names the folder in which several workers add up their counts."""
+JOB_STATES = ("starting", "running", "waiting", "stopped", "dead")
+SCORES = {"blend": "value"} | {key: key for key in ("source_only", "no_labels", "target_only", "baseline", "incumbent")}
+LABEL_TROUBLES = ("reused_ids", "ambiguous", "overtaken", "evicted_early", "lost_rows")
 BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 log = logging.getLogger("tlstream.serving")
@@ -28,14 +36,20 @@ class Metrics:
 
     def __init__(self, follower: Follower) -> None:
         self.follower = follower
-        self.registry = registry = CollectorRegistry()
+        self.registry = CollectorRegistry()
+        shared = SHARED_FOLDER in os.environ
+        registry = None if shared else self.registry
         self.requests = Counter("tlstream_http_requests", "Requests answered", ["route", "code"], registry=registry)
         self.seconds = Histogram(
             "tlstream_http_request_duration_seconds", "Time to answer", ["route"], buckets=BUCKETS, registry=registry
         )
         self.rows = Counter("tlstream_predicted_rows", "Rows predicted", registry=registry)
-        ProcessCollector(registry=registry)
-        registry.register(self)
+        self.labels = Counter("tlstream_posted_labels", "Labels accepted", registry=registry)
+        if shared:
+            MultiProcessCollector(self.registry)
+        else:
+            ProcessCollector(registry=self.registry)
+        self.registry.register(self)
 
     def collect(self) -> Iterator[Metric]:
         served, problem = self.follower.served, self.follower.problem
@@ -45,9 +59,9 @@ class Metrics:
         )
         store = self.follower.store
         try:
-            status = read_status(store)
+            status = Facts.of(read_status(store))
             # The job learns on past a pin, and its counters must go on rising.
-            newest = read_status(store, store.latest()) if status["pinned"] else status
+            newest = Facts.of(read_status(store, store.latest())) if status["pinned"] else status
         except Exception as error:  # A scrape matters most when the store is at fault.
             log.debug("no status for the metrics: %s", error)
             yield _metric("store_readable", READABLE, False)
@@ -55,7 +69,9 @@ class Metrics:
         yield _metric("store_readable", READABLE, True)
         yield _metric("version", "The store's current version", status["version"])
         yield _metric("pinned", "1 if the store is pinned", bool(status["pinned"]))
-        yield from _job_metrics(newest)
+        yield from _job_metrics(newest["job"])
+        if newest["version"]:
+            yield from _input_metrics(newest)
         if status["model"]:
             yield from _model_metrics(status["model"])
 
@@ -97,29 +113,50 @@ def reject_ratio(timeline: Sequence[Data]) -> float | None:
     return rejected / max(1, rejected + last["rows"] - first["rows"])
 
 
-def _job_metrics(status: Data) -> Iterator[Metric]:
+def _job_metrics(job: Data | None) -> Iterator[Metric]:
+    if job:
+        states = {state: state == job["state"] for state in JOB_STATES}
+        yield _metric("job_heartbeat_timestamp_seconds", "When the job last showed life", job["heartbeat_at"])
+        yield _metric("job_state", "1 for the job's state", states, "state")
+
+
+def _input_metrics(status: Data) -> Iterator[Metric]:
     yield _metric("commit_timestamp_seconds", "When the latest version was committed", status["committed_at"])
     yield _metric("rows_total", "Rows read", status["rows"], "kind")
     yield _metric("reject_ratio", "Share of recent records rejected", reject_ratio(status["timeline"]))
     lags = {(each["name"], each["role"]): each["lag"] for each in status["inputs"]}
     yield _metric("input_lag_records", "Records not yet read", lags, "input", "role")
     yield _metric("missing_jumps", "Columns missing far more often than usual", len(status["missing_jumps"]))
-    if job := status["job"]:
-        yield _metric("job_heartbeat_timestamp_seconds", "When the job last showed life", job["heartbeat_at"])
-        yield _metric(
-            "job_state", "1 for the job's state", {state: state == job["state"] for state in JOB_STATES}, "state"
-        )
     if labels := status["labels"]:
         yield _metric("labels_pending", "Late labels that have found no row", labels["pending"])
         yield _metric("label_match_ratio", "Share of late labels that found their row", labels["match_rate"])
         yield _metric("waiting_rows", "Rows kept for a late label", labels["waiting_rows"])
+        yield _metric("labels_unlearned", "Posted labels that no job has learned yet", labels["posted_waiting"])
+        troubles = {kind: labels[kind] for kind in LABEL_TROUBLES}
+        yield _metric("label_troubles", "Rows and labels that the status warns of", troubles, "kind")
 
 
-def _model_metrics(model: Data) -> Iterator[Metric]:
-    if score := model["score"]:
-        keys = {"blend": "value", "source_only": "source_only", "target_only": "target_only", "baseline": "baseline"}
-        scores = {(model["metric"], name): score[key] for name, key in keys.items()}
+def _model_metrics(model: Facts) -> Iterator[Metric]:
+    """No series is named after a site, so their number does not grow with the sites'."""
+    if score := scored(model):
+        scores = {(model["metric"], name): score[key] for name, key in SCORES.items()}
         yield _metric("score", "Score on held-out target labels", scores, "metric", "model")
+        yield _metric("cost_per_row", "Mean cost of mistakes on held-out labels", score["cost_per_row"])
+    yield _metric("labels_biased", "1 if the labels are not a fair sample of the target", is_biased(model))
+    yield _metric("labels_set_aside", "Labels taken for placeholders or far out of range", model["set_aside"])
+    if worth := model["worth"]:
+        yield _metric("labels_saved", "Labels that the source is worth", worth["labels_saved"])
+    if rare := model["rare"]:
+        for key in ("precision", "recall", "average_precision"):
+            meaning = f"The rare class's {key.replace('_', ' ')} on held-out labels"
+            yield _metric(f"rare_{key}", meaning, {rare["class"]: rare[key]}, "class")
+    if intervals := model["intervals"]:
+        yield _metric("interval_coverage", "Share of labels within their 90% interval", intervals["coverage"])
+    if sites := model["sites"]:
+        counts = {"all": sites["count"], "labelled": sites["labelled"], "attention": len(details.sites_to_watch(model))}
+        yield _metric(
+            "sites", f"Sites; those that need attention are counted to {details.LISTED_SITES}", counts, "kind"
+        )
     if drift := model["drift"]:
         yield _metric("drift_detected", "1 while the target is drifting", drift["detected"])
         yield _metric("drift_events_total", "Drifts seen", drift["events"])

@@ -4,20 +4,48 @@ from typing import Any
 
 import orjson
 import pyarrow as pa
-from starlette.responses import Response
+from pydantic import BaseModel
+from starlette.responses import HTMLResponse, Response
 
 from tlstream.serving.bodies import ARROW
+
+PRIVATE = {"Cache-Control": "no-store"}
+REFUSALS = {
+    400: "The request is at fault; `error` names the row and field",
+    401: "The token is missing or wrong",
+    403: "The request names another host, or comes from another site's page",
+    404: "No such model or version",
+    408: "The body took too long to arrive",
+    409: "The store has no row to offer, takes no labels, or cannot be written",
+    413: "The request is over a limit",
+    415: "The body is compressed",
+    422: "A label's id or class is not known; `error` names it",
+    503: "No version can answer yet, or too many such requests are waiting",
+}
+
+
+class Error(BaseModel):
+    error: str
 
 
 class Json(Response):
     media_type = "application/json"
 
     def render(self, content: Any) -> bytes:
-        return orjson.dumps(content, default=str)
+        return orjson.dumps(content, default=_plain)
+
+
+def _plain(value: object) -> Any:
+    return value.model_dump() if isinstance(value, BaseModel) else str(value)
 
 
 def refusal(code: int, why: str) -> Response:
-    return Json({"error": why}, code)
+    return Json(Error(error=why), code)
+
+
+def page_reply(page: str, policy: str) -> Response:
+    """No other site may frame a page, and so lead clicks onto it."""
+    return HTMLResponse(page, headers={"Content-Security-Policy": f"{policy}; frame-ancestors 'none'", **PRIVATE})
 
 
 def arrow_reply(table: pa.Table, version: int) -> Response:

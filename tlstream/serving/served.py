@@ -1,5 +1,6 @@
 """One version of the model, ready to answer."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ class Served:
         else:
             names = getattr(model, "feature_names_in_", [f"x{n}" for n in range(model.n_features_in_)])
             example = pa.table({name: [0.0] for name in names})
+        self._example = example
         self.inputs: pa.Schema = example.schema
         self._required = set(example.column_names)
         self.outputs: pa.Schema = pa.table(predictions(model, example)).schema
@@ -34,10 +36,14 @@ class Served:
         self.width = len(self.outputs) + (len(self.inputs) if sparse.issparse(encoded) else encoded.shape[1])
         """How many numbers one row becomes, as features and as answers."""
 
-    def answer(self, rows: pa.Table) -> Columns:
+    @cached_property
+    def sites(self) -> list[dict[str, Any]]:
+        return list(self.model.site_status())
+
+    def answer(self, rows: pa.Table, interval: float | None = None) -> Columns:
         if not len(rows):
-            return {field.name: pa.array([], field.type) for field in self.outputs}
+            return {name: column[:0] for name, column in predictions(self.model, self._example, interval).items()}
         # The schema would take an absent column for missing values, and a misspelt key would go unnoticed.
         if self._schema and not self._required.issubset(rows.schema.names):
             self._schema.require(flattened(rows).column_names, "the request")
-        return predictions(self.model, rows)
+        return predictions(self.model, rows, interval)

@@ -1,7 +1,7 @@
 """Putting the server together, and running it."""
 
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 import uvicorn
@@ -14,30 +14,33 @@ from starlette.types import ASGIApp
 
 from tlstream.errors import InputError
 from tlstream.serving.access import TOKEN_VARIABLE, Guard, is_loopback
-from tlstream.serving.bodies import Limits
-from tlstream.serving.follower import Follower
+from tlstream.serving.api.labelling import labelling
+from tlstream.serving.api.monitoring import monitoring
+from tlstream.serving.api.openapi import with_description
+from tlstream.serving.api.predicting import predicting
+from tlstream.serving.api.protocol import protocol
 from tlstream.serving.metrics import Timed
-from tlstream.serving.protocol import protocol_routes
 from tlstream.serving.replies import refusal
-from tlstream.serving.routes import own_routes
-from tlstream.serving.service import Service
-from tlstream.store.store import Store
+from tlstream.serving.service import Service, Settings
 
 DRAIN_SECONDS = 20
+WORKER_START_SECONDS = 120
+"""A worker that is silent for this long is replaced. On a busy machine, its imports alone can take many seconds."""
 
 
-def create_app(store: Store, limits: Limits, *, token: str | None, name: str, poll: float) -> Starlette:
+def create_app(settings: Settings) -> Starlette:
     """The ASGI application. It loads and warms the current version before it takes a request."""
-    service = Service(Follower(store), limits)
+    service = Service(settings)
+    operations = [each for group in (predicting, protocol, monitoring, labelling) for each in group(service)]
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
-        with service.follower.following(poll):
+        with service.follower.following(settings.poll):
             yield
 
     return Starlette(
-        routes=[*own_routes(service, token=bool(token)), *protocol_routes(service, name)],
-        middleware=[Middleware(Timed, service.metrics), Middleware(Guard, token)],
+        routes=with_description(service, operations),
+        middleware=[Middleware(Timed, service.metrics), Middleware(Guard, settings.token)],
         exception_handlers=dict.fromkeys((HTTPException, InputError, ClientDisconnect, Exception), _refuse),
         lifespan=lifespan,
     )
@@ -67,9 +70,13 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
         raise InputError(f"cannot listen on {host} port {port}: {why}. Choose another --host or --port.") from None
 
 
-def web_server(app: ASGIApp) -> uvicorn.Server:
+def web_server(app: Callable[[], ASGIApp], workers: int = 1) -> uvicorn.Server:
+    """Each worker calls `app` to make its own application."""
     settings = uvicorn.Config(
         app,
+        factory=True,
+        workers=workers,
+        timeout_worker_healthcheck=WORKER_START_SECONDS,
         lifespan="on",
         ws="none",
         log_level="warning",

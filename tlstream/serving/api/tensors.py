@@ -7,10 +7,12 @@ from typing import Any, Literal
 import numpy as np
 import orjson
 import pyarrow as pa
-from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt
 from starlette.responses import Response
 
 from tlstream.errors import InputError
+from tlstream.serving.api.operation import validated
+from tlstream.serving.api.predicting import Coverage
 from tlstream.serving.bodies import Limits, parse_json
 from tlstream.serving.replies import Json
 from tlstream.tables.records import typed_column
@@ -45,23 +47,45 @@ class RequestedOutput(BaseModel):
     parameters: Parameters | None = None
 
 
+class RequestParameters(Parameters):
+    interval: Coverage = None
+
+
 class InferenceRequest(BaseModel):
     id: str | None = None
-    parameters: Parameters | None = None
+    parameters: RequestParameters | None = None
     inputs: list[InputTensor] = Field(min_length=1, fail_fast=True)
     outputs: list[RequestedOutput] | None = Field(None, fail_fast=True)
 
 
-def metadata(columns: pa.Schema) -> list[dict[str, Any]]:
+class TensorMetadata(BaseModel):
+    name: str
+    datatype: str
+    shape: list[int]
+
+
+class OutputTensor(TensorMetadata):
+    parameters: Parameters | None = None
+    data: list[Any] | None = None
+
+
+class InferenceResponse(BaseModel):
+    model_name: str
+    model_version: str
+    id: str | None = None
+    outputs: list[OutputTensor]
+
+
+def metadata(columns: pa.Schema) -> list[TensorMetadata]:
     """The tensor that stands for each column.
 
     >>> metadata(pa.schema({"pH": pa.float32()}))
-    [{'name': 'pH', 'datatype': 'FP32', 'shape': [-1]}]
+    [TensorMetadata(name='pH', datatype='FP32', shape=[-1])]
     """
     return [
-        {"name": column.name, "datatype": _datatype(column.type.value_type), "shape": [-1, -1]}
+        TensorMetadata(name=column.name, datatype=_datatype(column.type.value_type), shape=[-1, -1])
         if pa.types.is_list(column.type)
-        else {"name": column.name, "datatype": _datatype(column.type), "shape": [-1]}
+        else TensorMetadata(name=column.name, datatype=_datatype(column.type), shape=[-1])
         for column in columns
     ]
 
@@ -75,11 +99,7 @@ def decode(body: bytes, header: str | None, columns: pa.Schema, limits: Limits) 
     if header is not None and not (header.isdecimal() and len(header) < 20 and int(header) <= len(body)):
         raise InputError(f"the {HEADER} header must be the length of the JSON, within the body's {len(body)} bytes")
     at = len(body) if header is None else int(header)
-    try:
-        request = InferenceRequest.model_validate(parse_json(body[:at]))
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise InputError(f"{'.'.join(map(str, fault['loc'])) or 'the body'}: {fault['msg']}") from None
+    request = validated(parse_json(body[:at]), InferenceRequest)
     rows = request.inputs[0].shape[0]
     limits.check_rows(rows)
     found: dict[str, pa.Array] = {}
@@ -163,7 +183,8 @@ def encode(request: InferenceRequest, answers: pa.Table, model_name: str, versio
     outputs, chunks = [], []
     for name, own in {output.name: output.parameters for output in wanted}.items():
         if name not in answers.column_names:
-            raise InputError(f"outputs: the model has no output {name!r}; its metadata lists those it has")
+            hint = "; a regression's intervals need the parameter 'interval'" * name.startswith(("lower", "upper"))
+            raise InputError(f"outputs: the model has no output {name!r}; its metadata lists those it has{hint}")
         kind = _datatype(answers[name].type)
         column = answers[name].cast(pa.string()) if kind == "BYTES" else answers[name]
         output: dict[str, Any] = {"name": name, "datatype": kind, "shape": [len(column)]}
