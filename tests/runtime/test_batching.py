@@ -14,8 +14,9 @@ def test_batches_hold_every_row_and_late_label_once_and_in_order(before, blocks)
         numbers = np.arange(count, count + size)
         late = pa.table({"key": [count + size]}) if has_late else None
         count += size + has_late
-        batches.append(batcher.add(Arrival(pa.table({"key": numbers}) if size else None, numbers, late)))
+        rows = pa.table({"key": numbers}) if size else None
+        batches.append(batcher.add(Arrival(rows, rows, late)))
     batches = [batch for batch in [*batches, batcher.drain()] if batch]
     keys = [key for batch in batches for part in (batch.rows, batch.late) if part for key in part["key"].to_pylist()]
     assert keys == list(range(count))
-    assert all(batch.y.tolist() == batch.rows["key"].to_pylist() for batch in batches if batch.rows)
+    assert all(batch.carried == batch.rows for batch in batches if batch.rows)

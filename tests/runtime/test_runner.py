@@ -152,11 +152,11 @@ def test_classes_past_the_limit_are_rejected_exactly_though_two_shards_meet_them
     job = {"source": write("source.csv", rings(300)), "id": "wine", "target": write("t.csv", with_ids(rings(20)))}
     run(**job)
     (tmp_path / "junk").mkdir()
-    for name in "ab":
-        ids = [f"{name}{number}" for number in range(MAX_CLASSES - 100)]
-        write(f"junk/{name}.csv", pa.table({"wine": ids, "ring": ids}))
-    about = run(**job, labels="junk")
-    assert (about["labels"]["received"], about["rows"]["rejected"]) == (MAX_CLASSES - 2, MAX_CLASSES - 198)
+    for seed, name in enumerate("ab"):
+        ids = pa.array(f"{name}{number}" for number in range(MAX_CLASSES - 100))
+        write(f"junk/{name}.csv", rings(len(ids), seed).set_column(3, "ring", ids).append_column("wine", ids))
+    about = run(**job | {"target": "junk"})
+    assert (about["rows"]["labelled"], about["rows"]["rejected"]) == (20 + MAX_CLASSES - 2, MAX_CLASSES - 198)
 
 
 def test_one_file_is_several_sources_and_the_target_by_its_domain_column(run):

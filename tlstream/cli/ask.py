@@ -16,10 +16,12 @@ def ask(
     store: StoreArgument,
     n: Annotated[int, typer.Option("-n", help="How many rows.")] = 20,
     out: OutOption = None,
+    site: Annotated[str | None, typer.Option(help="Only rows of this site.")] = None,
 ) -> None:
     """List the target rows most worth a label. Fill the label column in, and hand the file to run --labels.
 
-    One row in five is chosen at random and marked so; those keep the score honest.
+    One row in five is chosen at random and marked so; those keep the score honest. Rows that have been
+    listed are not listed again for a day, so several people can ask at once.
 
     Example: tlstream ask runs/wine -n 20 -o todo.csv
     """
@@ -30,7 +32,7 @@ def ask(
     opened = Store(store)
     if out:
         spare_labels(out, opened)
-    rows = choose(opened, n)
+    rows = choose(opened, n, site)
     write_tables([rows], out)
     if out:
         labels = ", ".join(map(repr, rows.column_names[1 : rows.column_names.index("chosen")]))

@@ -5,15 +5,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
+import pyarrow as pa
+
 from tlstream.errors import InputError
-from tlstream.io.files.open import open_files
-from tlstream.runtime.committing.join import find_late
+from tlstream.io.files.open import ReadOptions, open_files
+from tlstream.query.labelling.view import View
+from tlstream.runtime.committing.ledger import Ledger
 from tlstream.runtime.planning.sides import label_columns
-from tlstream.runtime.workers.keys import keys_of
-from tlstream.store.parts import read_part, unpack
 from tlstream.store.store import Manifest, Store
-from tlstream.store.waiting import Log
-from tlstream.tables.schema import Schema
+from tlstream.store.waiting.columns import label_table
+from tlstream.store.waiting.keys import keys_of
 
 
 def spare_inputs(out: str, inputs: Iterable[str]) -> None:
@@ -32,15 +33,25 @@ def spare_labels(out: str, store: Store) -> None:
 
 
 def _unread_labels(path: str, store: Store, manifest: Manifest) -> int:
+    """How many of the file's labels the job has neither read from it, nor got in some other way."""
     if not manifest["job"]:
         return 0
-    schema: Schema = unpack(read_part(store, manifest, "schema"))
-    received, count = Log(store, manifest["waiting"]["labels"]), 0
+    view, accounts, count = View(store, manifest, None), Ledger.read(store, manifest).accounts, 0
+    room, schema = view.room, view.schema
     # A file that cannot be read as labels holds none.
     with suppress(InputError):
-        for block in open_files(path)[0].all_blocks():
+        (file,) = open_files(path, ReadOptions(**manifest.get("settings", {}).get("read", {})))
+        account = accounts.get(f"labels {file.name}")
+        filed = account and room.said(account.edition if account.edited is None else account.edited)
+        for block in file.all_blocks():
             rows = schema.encode(label_columns(schema, block.table))
             if rows.ids is not None:
-                keys = keys_of(rows.ids.filter(rows.labelled).drop_null())
-                count += len(keys) - len(find_late(received, keys)[0])
+                given = rows.labelled & rows.ids.is_valid().to_numpy(zero_copy_only=False)
+                keys = keys_of(rows.ids.filter(given))
+                read = set().union(*map(_pairs, (filed, room.labels.find(keys)[1], room.pending.find(keys)[1])))
+                count += len(_pairs(label_table(keys, rows.y[given])) - read) + len(rows.bad)
     return count
+
+
+def _pairs(labels: pa.Table | None) -> set[tuple[int, str]]:
+    return set(zip(labels["key"].to_pylist(), map(repr, labels["label"].to_pylist()), strict=True)) if labels else set()

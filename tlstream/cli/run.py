@@ -22,7 +22,7 @@ def run(
 ) -> None:
     """Learn from files or Kafka topics, and publish snapshots. Run it again to resume.
 
-    Repeat a flag to give several inputs or columns.
+    With --store alone, it goes on with the inputs last used. Repeat a flag to give several inputs or columns.
 
     Example: tlstream run --source white.csv --target red.csv --label quality --store runs/wine
     """

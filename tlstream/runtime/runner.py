@@ -5,13 +5,15 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from tlstream.errors import JobError, UnreachableError
 from tlstream.runtime.committing.checkpoint import Checkpoint
 from tlstream.runtime.committing.heartbeat import Heartbeat, Rival
 from tlstream.runtime.committing.session import Meter, Session
+from tlstream.runtime.committing.starting import announced
+from tlstream.runtime.planning.classes import check_named_classes
 from tlstream.runtime.planning.settings import Job
 from tlstream.runtime.planning.sizing import choose_workers, local_cpus, needs_ray, unread_rows
 from tlstream.runtime.planning.warmup import WarmUp, warm_up
@@ -19,7 +21,7 @@ from tlstream.runtime.workers.cluster import joined_ray, private_ray
 from tlstream.runtime.workers.crew import Crew
 from tlstream.runtime.workers.hosts import ActorLost, Threads
 from tlstream.store.store import Store
-from tlstream.store.writer import Writer
+from tlstream.store.writer import ClaimLostError, Writer
 
 log = logging.getLogger("tlstream")
 
@@ -36,19 +38,21 @@ class Runner(ExitStack):
         store = Store(job.store)
         rival = Rival(store)
         state = Checkpoint(store, job)
-        start = warm_up(state)
-        rival.refuse_if_alive(wait=False)
         writer, restarts, stop = None, 0, threading.Event()
         with ExitStack() as running:
+            starting = running.enter_context(ExitStack())
+            starting.enter_context(announced(store))
+            start = warm_up(state)
+            rival.refuse_if_alive(wait=False)
             crew = self.crew or self._hire(state, start, running)
             while True:
                 try:
                     _prepare(crew, state, start)
                     if writer is None:
-                        rival.refuse_if_alive(wait=True)
+                        writer = _claim(store, rival)
                         running.enter_context(_stopping_on_signals(stop))
-                        writer = Writer(store)
-                        heart = running.enter_context(Heartbeat(writer))
+                        heart = running.enter_context(Heartbeat(writer, stop))
+                        starting.close()
                     # The last writer may have committed again between the loading and the claim.
                     if writer.version == (state.latest or 0):
                         return Session(state, start.feeds, crew, heart, stop, meter).run()
@@ -82,6 +86,15 @@ class Runner(ExitStack):
         return self.crew
 
 
+def _claim(store: Store, rival: Rival) -> Writer:
+    """A server that is learning posted labels may get its claim in first, and then gives way."""
+    with suppress(ClaimLostError):
+        rival.refuse_if_alive(wait=True)
+        return Writer(store)
+    rival.refuse_if_alive(wait=True)
+    return Writer(store)
+
+
 def _reload(store: Store, job: Job, stop: threading.Event) -> tuple[Checkpoint, WarmUp]:
     """The job is under way, so it waits for a broker that is down."""
     while True:
@@ -95,6 +108,7 @@ def _reload(store: Store, job: Job, stop: threading.Event) -> tuple[Checkpoint, 
 
 
 def _prepare(crew: Crew, state: Checkpoint, start: WarmUp) -> None:
+    check_named_classes(state.job, state.schema, None)
     crew.ask_learner("begin", state.job, state.schema, state.parts.get("model"))
     if start.samples:
         state.parts["seeds"], choices = crew.ask_learner("seed_sources", start.samples, state.parts.get("seeds"))

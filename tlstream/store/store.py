@@ -5,19 +5,27 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import orjson
+import pyarrow as pa
+from xxhash import xxh3_128_hexdigest
 
 from tlstream.errors import InputError
-from tlstream.store.backends import open_backend
+from tlstream.store.backends import Folder, open_backend
+from tlstream.store.manifest import Manifest
 
 FORMAT = 2
 PIN = "pin.json"
+STARTING = ".starting.json"
+"""The heartbeat of a store's first job, while it is still checking its inputs."""
 
-Manifest = dict[str, Any]
 Result = TypeVar("Result")
 
 
 def numbered(folder: str, number: int) -> str:
     return f"{folder}/{number:010d}.json"
+
+
+class DamagedError(InputError):
+    """A file of the store is not as it was written."""
 
 
 class Store:
@@ -26,22 +34,24 @@ class Store:
     def __init__(self, uri: "str | os.PathLike[str]") -> None:
         self.uri = os.fspath(uri)
         self.files = open_backend(self.uri)
+        self.overlay: dict[str, bytes] = {}
+        """Files that exist only here, made by upgrading an older format. A commit copies those that it needs."""
 
     def versions(self) -> list[int]:
-        return self._numbers("versions")
+        return self.numbers("versions")
 
     def epoch(self) -> int:
         """The number of the newest writer, or 0."""
-        return max(self._numbers("writers"), default=0)
+        return max(self.numbers("writers"), default=0)
 
-    def _numbers(self, folder: str) -> list[int]:
+    def numbers(self, folder: str) -> list[int]:
         stems = (name.removesuffix(".json") for name in self.files.names(folder))
         return sorted(int(stem) for stem in stems if stem.isdecimal())
 
     def latest(self) -> int:
         if versions := self.versions():
             return versions[-1]
-        if self.epoch():
+        if self.heartbeat() or self.starting():
             raise InputError(f"{self.uri} has no snapshot yet: its job has not committed one")
         raise InputError(f"there is no store at {self.uri}; make one with 'tlstream run' or 'tlstream demo'")
 
@@ -50,12 +60,27 @@ class Store:
         return self.pinned() or self.latest()
 
     def manifest(self, version: int) -> Manifest:
+        """A manifest in the format that it was written in."""
         manifest: Manifest = self._json(numbered("versions", version))
-        if manifest["format"] > FORMAT:
+        if isinstance(manifest, dict) and manifest.get("format", 0) > FORMAT:
             raise InputError(
                 f"{self.uri} has format {manifest['format']} and this tlstream reads up to {FORMAT}; upgrade it"
             )
+        if not isinstance(manifest, dict) or not manifest.keys() >= Manifest.__required_keys__:
+            raise DamagedError(f"version {version} of {self.uri} is damaged: its manifest is not whole")
         return manifest
+
+    def fetch(self, path: str, *, mapped: bool = False) -> Any:
+        """A data file's bytes, checked against the digest in its name. If `mapped`, they may stay on disk."""
+        if path in self.overlay:
+            return self.overlay[path]
+        if mapped and isinstance(self.files, Folder):
+            data = pa.memory_map(str(self.files.root / path)).read_buffer()
+        else:
+            data = self.files.read(path)
+        if xxh3_128_hexdigest(data) != path.rpartition("/")[2].partition("-")[0]:
+            raise DamagedError(f"{self.uri} is damaged: {path} has been altered")
+        return data
 
     def read(self, reading: Callable[[Manifest], Result], version: int | None = None, *, pin: bool = True) -> Result:
         """Apply `reading` to a version's manifest. If the default version is pruned meanwhile, try the next."""
@@ -68,7 +93,7 @@ class Store:
                 if version is None and default() != wanted:
                     continue
                 if wanted in self.versions():
-                    raise InputError(f"version {wanted} of {self.uri} is damaged: a file is missing") from error
+                    raise DamagedError(f"version {wanted} of {self.uri} is damaged: a file is missing") from error
                 raise InputError(
                     f"{self.uri} has no version {wanted}; the latest is {self.latest()}, "
                     "and 'tlstream status' lists those that are kept"
@@ -103,8 +128,15 @@ class Store:
         epoch = self.epoch()
         return self._json(numbered("writers", epoch)) if epoch else None
 
+    def starting(self) -> dict[str, Any] | None:
+        """What a first job that has not yet claimed the store last said of itself."""
+        try:
+            return dict(self._json(STARTING))
+        except FileNotFoundError:
+            return None
+
     def _json(self, path: str) -> Any:
         try:
             return orjson.loads(self.files.read(path))
         except orjson.JSONDecodeError as error:
-            raise InputError(f"{path} in {self.uri} is damaged: {error}") from error
+            raise DamagedError(f"{path} in {self.uri} is damaged: {error}") from error

@@ -3,15 +3,16 @@
 import re
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
 from tlstream.errors import InputError, JobError
 from tlstream.store.backends import STAGING
+from tlstream.store.manifest import JobEntries, Manifest, PartEntry, SegmentEntry, VersionEntry
 from tlstream.store.parts import Part
-from tlstream.store.retention import worth_keeping
-from tlstream.store.store import FORMAT, Manifest, Store, numbered
+from tlstream.store.retention import waiting_files_to_keep, worth_keeping
+from tlstream.store.store import FORMAT, DamagedError, Store, numbered
 
 DATA_FILE = re.compile(rf"[0-9a-f]{{32}}-\d+\.arrow|{re.escape(STAGING)}\w+")
 
@@ -23,28 +24,39 @@ def check_writable(store: Store) -> None:
         raise InputError(f"{store.uri} is not empty and is not a store; name a new or empty folder")
 
 
-class Writer:
-    """Making one claims the next epoch, which fences off every earlier writer."""
+class ClaimLostError(InputError):
+    """Another writer claimed the same epoch a moment earlier."""
 
-    def __init__(self, store: Store) -> None:
+
+class Writer:
+    """Making one claims the next epoch, which fences off every earlier writer.
+
+    With `after`, the claim succeeds only if that epoch is still the newest. `beat` is its first heartbeat.
+    """
+
+    def __init__(self, store: Store, *, after: int | None = None, beat: dict[str, Any] | None = None) -> None:
         check_writable(store)
         self.store = store
-        self.epoch = store.epoch() + 1
+        self.epoch = (store.epoch() if after is None else after) + 1
+        beat = beat or {"state": "running"}
         try:
-            self.beat("running", replace=False)
+            self.beat(replace=False, **beat)
         except FileExistsError:
-            raise InputError(f"another job is starting on {store.uri}; a store has one writer") from None
+            raise ClaimLostError(f"another job is starting on {store.uri}; a store has one writer") from None
         with suppress(FileExistsError):
-            self.beat("running", replace=False)
+            self.beat(replace=False, **beat)
             raise InputError(f"the server of {store.uri} ignores conditional writes, which commits depend on")
-        self.version = 0
-        self.kept: list[dict[str, Any]] = []
+        self.kept: list[VersionEntry] = []
         self.paths: dict[str, str] = {}
         """Where the latest version's files are, by digest."""
-        self._files_of: dict[int, set[str]] = {}
-        self._waiting: list[set[str]] = []
-        if store.versions():
-            self._follow(store.read(dict, pin=False))
+        self._contents: dict[int, _Contents] = {}
+        versions = store.versions()
+        # A damaged newest version is one reason to go back to an older one.
+        for version in reversed(versions):
+            with suppress(DamagedError, FileNotFoundError):
+                self._follow(store.manifest(version))
+                break
+        self.version = max(versions, default=0)
 
     def beat(self, state: str, *, replace: bool = True, **news: Any) -> None:
         heartbeat = {"state": state, "heartbeat_at": time.time(), **news}
@@ -54,7 +66,7 @@ class Writer:
         if self.store.epoch() != self.epoch:
             raise JobError(f"another job has taken over {self.store.uri}; this one stops, and no row is lost")
 
-    def put(self, part: Part) -> dict[str, Any]:
+    def put(self, part: Part) -> PartEntry:
         """Write the files of `part` that the store lacks, and return its entry for a manifest."""
         for digest, data in part.files.items():
             if digest not in self.paths:
@@ -65,7 +77,7 @@ class Writer:
                 self.paths[digest] = path
         return {"root": part.root, "files": {digest: self.paths[digest] for digest in part.files}}
 
-    def commit(self, parts: dict[str, Part], status: dict[str, Any], job: Any = None, waiting: Any = None) -> int:
+    def commit(self, parts: dict[str, Part], status: dict[str, Any], job: JobEntries | None = None) -> int:
         """Publish a version. It exists, whole, from the moment that its manifest does."""
         self.check_fence()
         entries = {name: self.put(part) for name, part in parts.items()}
@@ -73,10 +85,10 @@ class Writer:
         while True:
             self.check_fence()
             self.version += 1
-            head = {"version": self.version, "epoch": self.epoch, "committed_at": time.time()}
-            kept = [*self.kept, {**head, "labelled": status["rows"]["labelled"], "score": score}]
-            body = {"job": job, "status": status, "parts": entries, "waiting": waiting or {}, "kept": kept}
-            manifest = {"format": FORMAT, **head, **body}
+            head: Any = {"version": self.version, "epoch": self.epoch, "committed_at": time.time()}
+            kept = [*self.kept, head | {"labelled": status["rows"]["labelled"], "score": score}]
+            body = {"format": FORMAT, "status": status, "parts": entries, "kept": kept}
+            manifest: Manifest = head | body | (job or {"job": None, "waiting": {}})
             data = orjson.dumps(manifest, option=orjson.OPT_SERIALIZE_NUMPY)
             # If the number is taken, that was the last act of a writer that this one has fenced off.
             with suppress(FileExistsError):
@@ -87,14 +99,14 @@ class Writer:
         return self.version
 
     def _follow(self, manifest: Manifest) -> None:
-        self.version, self.kept = manifest["version"], manifest["kept"]
-        self.paths = _paths(manifest)
-        self._files_of[self.version] = set(self.paths.values())
-        # Waiting rows are large, so only the latest version holds them, and its forerunner for readers under way.
-        self._waiting = [*self._waiting[-1:], {piece["file"] for log in manifest["waiting"].values() for piece in log}]
+        self.kept, self.paths = manifest["kept"], _paths(manifest)
+        self._contents[manifest["version"]] = _Contents(set(self.paths.values()), manifest["waiting"])
 
-    def prune(self) -> None:
-        """Delete the versions that are not worth keeping, then the files that no version needs."""
+    def prune(self, waiting_bytes: float = 0) -> None:
+        """Delete the versions that are not worth keeping, then the files that no version needs.
+
+        Older versions keep about `waiting_bytes` of each log that the latest no longer has.
+        """
         files = self.store.files
         versions, data = set(self.store.versions()), files.names("data")
         self.check_fence()
@@ -104,16 +116,29 @@ class Writer:
             files.delete(numbered("versions", version))
         if (pinned := self.store.pinned()) in doomed:
             files.write(numbered("versions", pinned), doomed.pop(pinned))
-        left = versions - set(doomed)
+        left = sorted(versions - set(doomed), reverse=True)
         self.kept = [entry for entry in self.kept if entry["version"] in left]
-        self._files_of = {
-            version: self._files_of.get(version) or set(_paths(self.store.manifest(version)).values())
-            for version in left
-        }
-        needed = set().union(*self._files_of.values(), *self._waiting)
+        self._contents = {version: self._contents.get(version) or self._read_contents(version) for version in left}
+        by_priority = [*left[:2], *([pinned] if pinned in left else []), *left[2:]]
+        needed = waiting_files_to_keep([self._contents[version].waiting for version in by_priority], waiting_bytes)
+        needed.update(*(contents.parts for contents in self._contents.values()))
         for name in data:
             if f"data/{name}" not in needed and DATA_FILE.fullmatch(name):
                 files.delete(f"data/{name}")
+
+    def _read_contents(self, version: int) -> "_Contents":
+        try:
+            manifest = self.store.manifest(version)
+        except DamagedError:
+            return _Contents(set(), {})
+        return _Contents(set(_paths(manifest).values()), manifest["waiting"])
+
+
+class _Contents(NamedTuple):
+    """The files that a version names."""
+
+    parts: set[str]
+    waiting: dict[str, list[SegmentEntry]]
 
 
 def _paths(manifest: Manifest) -> dict[str, str]:

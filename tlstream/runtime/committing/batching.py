@@ -1,9 +1,7 @@
 """Gathering the target's blocks, because each call on the learner has a cost of its own."""
 
-import numpy as np
-import pyarrow as pa
-
 from tlstream.runtime.workers.reports import Arrival
+from tlstream.store.waiting.columns import stacked
 
 MOST_ROWS, MOST_BYTES = 131_072, 24 << 20
 
@@ -27,6 +25,8 @@ class Batcher:
         held, self.held = self.held, []
         if not (with_rows := [arrival for arrival in held if arrival.rows]):
             return held[-1] if held else None
-        rows = pa.concat_tables([arrival.rows for arrival in with_rows], promote_options="permissive").combine_chunks()
+        rows = stacked([arrival.rows for arrival in with_rows]).combine_chunks()
+        carried = [arrival.carried for arrival in with_rows if arrival.carried]
+        sites = set().union(*(arrival.sites for arrival in with_rows))
         self.rows_before += len(rows)
-        return Arrival(rows, np.concatenate([arrival.y for arrival in with_rows]), held[-1].late)
+        return Arrival(rows, stacked(carried) if carried else None, held[-1].late, held[-1].filed, sites)

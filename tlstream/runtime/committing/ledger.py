@@ -1,21 +1,25 @@
 """A job's books: how far each input has been read, and what became of its records."""
 
 import time
-from collections import Counter, defaultdict
-from contextlib import suppress
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+import orjson
 import pyarrow as pa
+from pydantic import TypeAdapter
 
-from tlstream.errors import InputError
-from tlstream.io.blocks import Span, join_spans
+from tlstream.io.blocks import join_spans
+from tlstream.runtime.committing.accounts import Account, enrol, unused
 from tlstream.runtime.committing.watch import MissingWatch
 from tlstream.runtime.workers.reports import Feed, Receipt, Report
-from tlstream.state import stored
-from tlstream.store.parts import read_part, unpack
+from tlstream.store.parts import Part, read_table, table_part
 from tlstream.store.store import Manifest, Store
+from tlstream.store.upgrades import upgraded
+from tlstream.store.waiting.counts import JoinCounts
 from tlstream.tables.limits import MAX_CLASSES
+
+__all__ = ["Ledger", "unused"]
 
 KEPT_REJECTS = 10_000
 KEPT_REASONS = 100
@@ -23,22 +27,6 @@ TIMELINE_POINTS = 200
 REJECTS = pa.schema({"input": pa.string(), "position": pa.int64(), "reason": pa.string()})
 
 
-@stored("Account")
-@dataclass
-class Account:
-    """One feed's page in the ledger."""
-
-    role: str
-    origin: str
-    name: str
-    source: str | None = None
-    mark: Any = None
-    progress: dict[str, list[Span]] = field(default_factory=dict)
-    rows: int = 0
-    rejected: int = 0
-
-
-@stored("Ledger")
 @dataclass
 class Ledger:
     """It commits with the model, so the two always describe the same rows."""
@@ -50,56 +38,29 @@ class Ledger:
     """Whether the model holds the shards' latest summaries."""
     classes: set[Any] = field(default_factory=set)
     labelled: int = 0
-    labels_received: int = 0
-    labels_matched: int = 0
-    labels_logged: int = 0
-    """How many rows the log of late labels has ever taken, corrections included."""
+    join: JoinCounts = field(default_factory=JoinCounts)
+    refused_labels: int = 0
+    """Late labels that were rejected only when they met their rows."""
     reasons: dict[str, int] = field(default_factory=dict)
     missing: MissingWatch = field(default_factory=MissingWatch)
     timeline: list[dict[str, Any]] = field(default_factory=list)
 
     @staticmethod
     def read(store: Store, manifest: Manifest) -> "Ledger":
-        return unpack(read_part(store, manifest, "ledger")) if manifest["job"] else Ledger()
+        if not manifest["job"]:
+            return Ledger()
+        return TypeAdapter(Ledger).validate_python(
+            orjson.loads(read_table(store, upgraded(store, manifest), "ledger")["json"][0].as_py())
+        )
+
+    def to_part(self) -> Part:
+        """One cell of JSON, with these fields under their own names."""
+        text = orjson.dumps(self, default=sorted, option=orjson.OPT_SERIALIZE_NUMPY)
+        return table_part(pa.table({"json": pa.array([text], pa.large_string())}))
 
     def enrol(self, feeds: list[Feed]) -> list[Feed]:
-        """Give each feed its account, and check that it can be read on from there. Return those to read."""
-        self._follow_moves(feeds)
-        names = {key.partition(" ")[2]: account.name for key, account in self.accounts.items()}
-        taken = set(names.values())
-        for feed in feeds:
-            if feed.input.name not in names:
-                names[feed.input.name] = name = unused(feed.input.label, taken)
-                taken.add(name)
-            account = self.accounts.setdefault(feed.key, Account(feed.role, feed.origin, names[feed.input.name]))
-            account.origin = feed.origin
-            account.mark = feed.mark = feed.input.mark(account.mark, account.progress)
-            feed.name, feed.source = account.name, account.source
-        return feeds
-
-    def _follow_moves(self, feeds: list[Feed]) -> None:
-        """A new file that holds what a file no longer listed did is that file, moved or renamed, and not more rows."""
-        listed = {feed.key for feed in feeds}
-        gone = {
-            key: account
-            for key, account in self.accounts.items()
-            if key not in listed and account.role != "labels" and "hash" in account.mark
-        }
-        by_name = {(account.role, account.name): key for key, account in gone.items()}
-        by_content = defaultdict(list)
-        for key, account in gone.items():
-            by_content[account.role, account.mark["hash"]].append(key)
-        for feed in feeds:
-            if not gone or feed.live or feed.key in self.accounts:
-                continue
-            alike = by_content[feed.role, feed.input.mark(None, {})["hash"]]
-            for key in filter(gone.__contains__, [*alike, by_name.get((feed.role, feed.input.label), "")]):
-                progress = {feed.input.name: next(iter(gone[key].progress.values()), [])}
-                with suppress(InputError):
-                    feed.input.mark(gone[key].mark, progress)
-                    gone.pop(key).progress = progress
-                    self.accounts[feed.key] = self.accounts.pop(key)
-                    break
+        """Give each feed its account, and return the feeds to read."""
+        return enrol(self.accounts, feeds)
 
     def has_room(self, report: Report) -> bool:
         """Shards admit classes without asking one another, so together they can pass the limit."""
@@ -109,21 +70,39 @@ class Ledger:
         """Book a block, and return its rows for the rejects table."""
         account = self.accounts[receipt.feed]
         account.progress[receipt.split] = join_spans([*account.progress.get(receipt.split, []), receipt.span])
+        if receipt.epoch is not None:
+            # A topic is read in order, and goes back only after the broker has truncated it.
+            spans = account.progress[receipt.split]
+            account.progress[receipt.split] = join_spans((start, min(stop, receipt.span[1])) for start, stop in spans)
+            account.mark.setdefault("epochs", {})[receipt.split] = receipt.epoch
         self.classes |= receipt.new_classes
         account.rows += receipt.rows
         account.rejected += receipt.reasons.total()
         for reason, count in receipt.reasons.items():
-            listed = reason if reason in self.reasons or len(self.reasons) < KEPT_REASONS else "other reasons"
-            self.reasons[listed] = self.reasons.get(listed, 0) + count
+            self._count_reason(reason, count)
         if account.role != "labels" and receipt.rows:
             self.missing.update(receipt.missing, receipt.rows, usual=account.role == "source")
         rows = [{"input": receipt.split, "position": int(position), "reason": why} for position, why in receipt.rejects]
         return pa.Table.from_pylist(rows, REJECTS)
 
+    def refuse_labels(self, reason: str, count: int) -> None:
+        self.refused_labels += count
+        self._count_reason(reason, count)
+
+    def _count_reason(self, reason: str, count: int) -> None:
+        listed = reason if reason in self.reasons or len(self.reasons) < KEPT_REASONS else "other reasons"
+        self.reasons[listed] = self.reasons.get(listed, 0) + count
+
     def rows(self) -> dict[str, int]:
+        """A target row that is sent again, or mended, counts once."""
         accounts = self.accounts.values()
-        counts = {role: sum(a.rows for a in accounts if a.role == role) for role in ("source", "target")}
-        return counts | {"labelled": self.labelled, "rejected": sum(account.rejected for account in accounts)}
+        source, target = (sum(a.rows for a in accounts if a.role == role) for role in ("source", "target"))
+        return {
+            "source": source,
+            "target": target - self.join.repeated_rows - self.join.mended_rows,
+            "labelled": self.labelled,
+            "rejected": self.refused_labels + sum(account.rejected for account in accounts),
+        }
 
     def note_time(self, lags: dict[str, int]) -> None:
         rows, lag = self.rows(), sum(lags.values()) if lags else None
@@ -147,19 +126,8 @@ class Ledger:
                 {"name": name, "role": role, "rows": count, "lag": lag.get(f"{role} {name}")}
                 for (role, name), count in rows.items()
             ],
+            "copies": [{"name": a.name, "of": a.copy_of} for a in self.accounts.values() if a.copy_of],
             "rejects": dict(Counter(self.reasons).most_common()),
             "missing_jumps": self.missing.jumps(),
             "timeline": self.timeline,
         }
-
-
-def unused(name: str, taken: set[str]) -> str:
-    """
-    >>> unused("part.csv", {"part.csv", "part.csv#2"})
-    'part.csv#3'
-    """
-    candidate, count = name, 1
-    while candidate in taken:
-        count += 1
-        candidate = f"{name}#{count}"
-    return candidate

@@ -6,29 +6,34 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
-import numpy as np
-
-from tlstream.errors import InputError, JobError
+from tlstream.errors import InputError
 from tlstream.runtime.committing.batching import Batcher
 from tlstream.runtime.committing.checkpoint import Checkpoint
 from tlstream.runtime.committing.heartbeat import Heartbeat
+from tlstream.runtime.committing.publisher import Publisher
 from tlstream.runtime.committing.watch import RejectGuard
+from tlstream.runtime.joining.deadline import Deadline
+from tlstream.runtime.joining.files import keys_in, read_labels
+from tlstream.runtime.planning.classes import check_named_classes, class_named
 from tlstream.runtime.planning.phases import Phase, phases
+from tlstream.runtime.planning.settings import seconds
 from tlstream.runtime.workers.crew import Crew
-from tlstream.runtime.workers.reports import Arrival, Feed, Report
-from tlstream.store.waiting import features
+from tlstream.runtime.workers.reports import Feed, Report
+from tlstream.store.backends import Pace
+from tlstream.store.waiting.columns import stacked
 
 log = logging.getLogger("tlstream")
 
 Meter = Callable[[Phase, int, int | None], None]
 """Told the phase, the records read in it so far, and the last version committed."""
 
-OBSERVED_ROWS = 4096
-LABEL_GAP, LIVE_GAP, FILE_GAP, PRUNE_GAP = 0.2, 2.0, 5.0, 2.0
-"""Seconds between commits after a label, on a live stream and otherwise; and between prunings."""
+LABEL_GAP, LIVE_GAP, FILE_GAP = 0.2, 2.0, 5.0
+"""Seconds between commits: after a label on a live stream, otherwise on one, and on files."""
+POSTED_GAP, DEADLINE_GAP = 0.1, 1.0
+"""Seconds between looks for posted labels, and for rows that have waited too long."""
 UNWRITTEN_BYTES = 32 << 20
 STOP_SECONDS = 10
 
@@ -38,20 +43,19 @@ class Session:
         self, state: Checkpoint, feeds: list[Feed], crew: Crew, heart: Heartbeat, stop: threading.Event, meter: Meter
     ) -> None:
         self.state, self.feeds, self.crew, self.heart, self.stop, self.meter = state, feeds, crew, heart, stop, meter
-        self.job, self.ledger, self.writer = state.job, state.ledger, heart.writer
+        self.job, self.ledger, self.join = state.job, state.ledger, state.join
+        self.publisher = Publisher(state, crew, heart.writer)
         accepted = {key: account.rows for key, account in self.ledger.accounts.items()}
         self.guard = RejectGuard(self.job.max_rejected, feeds, accepted)
         self.live = any(feed.live for feed in feeds) and not self.job.until_caught_up
-        self.has_model = state.latest is not None or not any(feed.role == "source" for feed in feeds)
-        self.changed = self.job.from_version is not None
-        self.new_labels = False
-        self.version: int | None = None
+        self.has_source = any(account.role == "source" for account in self.ledger.accounts.values())
+        self.has_model = state.latest is not None or not self.has_source
+        self.posted_pace = Pace(state.store.files, POSTED_GAP)
+        self.deadline_at = 0.0
         self.batcher = Batcher(self.ledger.rows()["target"])
-        self.absorbing: Callable[[], int] | None = None
         self.merge_began: float | None = None
         self.merge_is_stale = False
-        self.next_merge = self.pruned_at = 0.0
-        self.committed_at = time.monotonic()
+        self.next_merge = 0.0
         self.begun: set[str] = set()
         """Feeds with a split that has been read for the first time since the last commit."""
         self.news: dict[int, Report] = {}
@@ -59,51 +63,109 @@ class Session:
 
     def run(self) -> None:
         self.ledger.note_time(self.lag)
-        for phase in phases(self.feeds, self.live):
-            if not self.stop.is_set():
-                self._read(phase)
-                if not self.stop.is_set():
-                    self.guard.finish()
-                self._merge(wait=True)
+        if self.job.unlabelled_as and self.job.after:
+            label = class_named(self.state.schema, self.job.unlabelled_as, "--unlabelled-as")
+            self.join.deadline = Deadline(self.join.room, label, seconds(self.job.after))
+        every = phases(self.feeds, live=self.live, has_rows=self.ledger.rows()["target"] > 0)
+        self._run_phases([phase for phase in every if phase.name == "source"])
+        if not self.stop.is_set():
+            check_named_classes(self.job, self.state.schema, self.ledger.classes if self.has_source else None)
+        # Posts came before whatever this run is given. After going back, they came after the files that are read again.
+        if not self.job.from_version:
+            self.publisher.take_posted()
+        self._run_phases([phase for phase in every if phase.name != "source"])
+        if not self.stop.is_set():
+            self.publisher.take_posted()
+            self._assume_overdue()
         self._commit()
-        # Until this writer has committed, the last commit of the one before may still land, and needs its files.
-        if self.version:
-            self.writer.prune()
+        self.publisher.prune()
+
+    def _run_phases(self, todo: list[Phase]) -> None:
+        label_files = [feed for phase in todo for feed in phase.feeds if feed.role == "labels" and not feed.live]
+        if unread := list(filter(self._is_unread, label_files)):
+            self.join.expected = cache(partial(keys_in, self.job, self.state.schema, unread))
+        for phase in todo:
+            if self.stop.is_set():
+                return
+            last = phase.feeds[-1]
+            if last.edited is not None:
+                self._read_edited(phase, last)
+            else:
+                self._read(phase)
+            if not self.stop.is_set():
+                self.guard.finish()
+                if phase.name == "labels":
+                    self.join.labels_are_read()
+                if label_files and last is label_files[-1]:
+                    self.join.expected = None
+                    self.join.room.spared.evict()
+            self._merge(wait=True)
+
+    def _is_unread(self, feed: Feed) -> bool:
+        return self.ledger.accounts[feed.key].positions_read < (feed.input.size(feed.mark) or 0)
 
     def _read(self, phase: Phase) -> None:
         orders = partial(self.state.orders, phase, len(self.crew.shards))
-        read, deadline, self.news = 0, None, {}
+        read, give_up_at, self.news = 0, None, {}
         for item in self.crew.reports(orders, self.ledger.has_room, self.stop.is_set, phase.in_order):
             if item:
                 self._accept(*item)
                 read += item[1].read
             if phase.follow:
-                self._teach(self.batcher.drain())
+                self.publisher.take(self.batcher.drain())
             if self.heart.fenced:
-                self.writer.check_fence()
-            if self.stop.is_set() and deadline is None:
+                self.heart.writer.check_fence()
+            if self.stop.is_set() and give_up_at is None:
                 # Whoever asked may not wait long: secure what is here before waiting for the shards' last reports.
-                deadline = time.monotonic() + STOP_SECONDS
+                give_up_at = time.monotonic() + STOP_SECONDS
                 self._commit()
-            elif deadline is not None and time.monotonic() > deadline:
+            elif give_up_at is not None and time.monotonic() > give_up_at:
                 break
-            elif deadline is None and not (item and item[1].finished):
-                self._merge(wait=False)
-                if self._commit_is_due():
-                    self._commit()
-            self.meter(phase, read, self.version)
-        self._teach(self.batcher.drain())
+            elif give_up_at is None and not (item and item[1].finished):
+                self._keep_up(phase)
+            self.meter(phase, read, self.publisher.version)
+        self.publisher.take(self.batcher.drain())
 
-    def _accept(self, lane: int, report: Report) -> None:
+    def _keep_up(self, phase: Phase) -> None:
+        """Whatever the clock calls for between two reports."""
+        can_have_posts = (self.state.latest or self.publisher.version) and (phase.follow or not self.job.from_version)
+        if can_have_posts and self.posted_pace.due():
+            self.posted_pace.looked(self.publisher.take_posted())
+        # By then every input of labels has been read up to its end at the start.
+        rows_from_topics = phase.follow or (phase.name == "target" and phase.feeds[0].live)
+        if rows_from_topics and time.monotonic() > self.deadline_at:
+            self.deadline_at = time.monotonic() + DEADLINE_GAP
+            self._assume_overdue()
+        self._merge(wait=False)
+        if self._commit_is_due():
+            self._commit()
+
+    def _read_edited(self, phase: Phase, feed: Feed) -> None:
+        reports = list(read_labels(self.job, self.state.schema, feed))
+        for report in reports:
+            self._book(0, report)
+        if tables := [late for report in reports if (late := report.arrivals[0].late)]:
+            self.join.add_labels(stacked(tables), filed=True, edited=feed.edited)
+            self.publisher.teach()
+        self.ledger.accounts[feed.key].edited = None
+        self.meter(phase, sum(report.read for report in reports), self.publisher.version)
+
+    def _assume_overdue(self) -> None:
+        while not self.stop.is_set() and self.join.assume_overdue():
+            self.publisher.teach()
+
+    def _book(self, lane: int, report: Report) -> None:
         for receipt in report.receipts:
             self.guard.see(receipt)
             if receipt.split not in self.ledger.accounts[receipt.feed].progress:
                 self.begun.add(receipt.feed)
         self.state.accept(lane, report)
-        self.changed |= bool(report.receipts)
+
+    def _accept(self, lane: int, report: Report) -> None:
+        self._book(lane, report)
         self.merge_is_stale |= report.summaries is not None
         for arrival in report.arrivals:
-            self._teach(self.batcher.add(arrival))
+            self.publisher.take(self.batcher.add(arrival))
         self.news[lane] = report
         lag: Counter[str] = Counter()
         for news in self.news.values():
@@ -115,25 +177,6 @@ class Session:
         if trouble != self.heart.trouble:
             log.warning("%s", f"waiting: {trouble}" if trouble else "the input is back; carrying on")
             self.heart.trouble = trouble
-
-    def _teach(self, arrival: Arrival | None) -> None:
-        if arrival is None:
-            return
-        lessons, sample, count = self.state.join.add(arrival), None, len(arrival.rows or ())
-        if arrival.rows:
-            # Keys are hashes, so the rows with the smallest are a uniform sample, and the same in every run.
-            chosen = np.argpartition(arrival.rows["key"].to_numpy(), min(count, OBSERVED_ROWS) - 1)[:OBSERVED_ROWS]
-            sample = features(arrival.rows.take(np.sort(chosen)), self.state.join.width)
-        if count or lessons:
-            self._settle()
-            self.absorbing = self.crew.tell_learner("absorb", sample, count, lessons)
-            self.new_labels |= bool(lessons)
-
-    def _settle(self) -> None:
-        """Wait for the learner. While it is behind, no report is taken, and so no shard reads on."""
-        if self.absorbing is not None:
-            self.ledger.labelled += self.absorbing()
-            self.absorbing = None
 
     def _merge(self, *, wait: bool) -> None:
         """Bring the model's sources up to date. Without `wait`, merging takes a tenth of the time at most."""
@@ -151,40 +194,23 @@ class Session:
                 return
             self.next_merge = self.merge_began + 10 * (time.monotonic() - self.merge_began)
             self.merge_began, self.ledger.merged = None, not self.merge_is_stale
-            self.has_model = self.changed = True
+            self.has_model = self.state.changed = True
 
     def _commit_is_due(self) -> bool:
         # The clock may not cut a batch short, or runs on the same files would differ.
-        if self.batcher.held:
+        if self.batcher.held or self.guard.doubtful:
             return False
-        if self.state.join.rows.unwritten_bytes > UNWRITTEN_BYTES:
+        if self.join.room.unwritten_bytes > UNWRITTEN_BYTES:
             return True
-        gap = FILE_GAP if not self.live else LABEL_GAP if self.new_labels else LIVE_GAP
-        return time.monotonic() - self.committed_at > gap
+        gap = FILE_GAP if not self.live else LABEL_GAP if self.publisher.new_labels else LIVE_GAP
+        return time.monotonic() - self.publisher.committed_at > gap
 
     def _commit(self) -> None:
-        if not (self.changed and self.has_model):
-            return
-        # 1. Let the learner finish with every accepted report, so that model and ledger describe the same rows.
-        self._teach(self.batcher.drain())
-        self._settle()
-        self._mark_new_partitions()
-        model, about = self.crew.ask_learner("snapshot", set(self.writer.paths))
-        # 2. Write the files and then the manifest, which is the moment of commit.
-        try:
-            self.version = self.state.commit(self.writer, model, about, self.lag)
-        except OSError as error:
-            raise JobError(
-                f"cannot write to the store {self.job.store}: {error.strerror or error}. "
-                "The last version stands; mend that and run the job again."
-            ) from error
-        self.changed = self.new_labels = False
-        self.committed_at = time.monotonic()
-        # 3. Tell the lag monitors, and tidy up. A crash here loses nothing.
-        self._publish_offsets()
-        if self.committed_at - self.pruned_at > PRUNE_GAP:
-            self.writer.prune()
-            self.pruned_at = self.committed_at
+        if self.state.changed and self.has_model:
+            self.publisher.take(self.batcher.drain())
+            self._mark_new_partitions()
+            self.publisher.commit(self.lag)
+            self._publish_offsets()
 
     def _mark_new_partitions(self) -> None:
         """A partition that was empty at the start has no fingerprint yet, and a recreated topic would pass for it."""
@@ -197,6 +223,7 @@ class Session:
         self.begun.clear()
 
     def _publish_offsets(self) -> None:
+        """For lag monitors only: the job reads on from the ledger's."""
         for feed in self.feeds:
             if feed.live and not feed.shared:
                 topic: Any = feed.input

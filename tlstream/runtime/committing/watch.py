@@ -1,18 +1,16 @@
 """Signs that an input has gone wrong: columns that stop being filled, and records that are nearly all rejected."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 from tlstream.errors import InputError
 from tlstream.runtime.workers.reports import Feed, Receipt
-from tlstream.state import stored
 
 RECENT_ROWS = 1000
 JUMP = 0.2
 
 
-@stored("MissingWatch")
 @dataclass
 class MissingWatch:
     """Each column's recent missing rate, beside the rate in the source (or, with none, in the first rows)."""
@@ -43,38 +41,76 @@ class MissingWatch:
         return [rate for rate in rates if rate["recent"] - rate["usual"] > JUMP]  # type: ignore[operator]
 
 
+@dataclass
+class _Tally:
+    title: str
+    proven: bool = False
+    """Whether the input has given good rows before."""
+    good: int = 0
+    reasons: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def records(self) -> int:
+        return self.good + self.reasons.total()
+
+
 class RejectGuard:
-    """Stops a job that is throwing an input away. An input that has been good must first go bad for a long stretch."""
+    """Stops a job that is throwing an input away, before the job commits that.
+
+    Each file is judged by itself, so that it can be mended in place, and each URI as a whole.
+    """
 
     STRETCH, UNPROVEN, WHOLE = 20_000, 1000, 20
+    """The fewest records to judge: of an input that has been good, of a new one, and of one that has ended."""
 
     def __init__(self, limit: float, feeds: list[Feed], accepted: dict[str, int]) -> None:
-        self.limit = limit
-        self.origins = {feed.key: f"the {feed.role} {feed.origin}" for feed in feeds}
-        self.proven = {self.origins[key] for key in self.origins if accepted[key]}
-        self.rows: Counter[str] = Counter()
-        self.reasons: dict[str, Counter[str]] = defaultdict(Counter)
+        self.limit, self.feeds = limit, {feed.key: feed for feed in feeds}
+        self.new_files = {feed.key for feed in feeds if not (feed.live or accepted[feed.key])}
+        self.proven = {(feed.role, feed.origin) for feed in feeds if accepted[feed.key]}
+        self.stretches: dict[tuple[str, str], _Tally] = {}
+        self.files: dict[str, _Tally] = {}
+        self.batches: dict[str, _Tally] = {}
+        """For each URI, its new files together."""
+        self._doubted: set[str] = set()
 
     def see(self, receipt: Receipt) -> None:
-        origin = self.origins[receipt.feed]
-        self.rows[origin] += receipt.rows + receipt.late
-        self.reasons[origin] += receipt.reasons
-        if self._judge(origin, self.STRETCH if origin in self.proven else self.UNPROVEN):
-            self.proven.add(origin)
-            del self.rows[origin], self.reasons[origin]
+        feed = self.feeds[receipt.feed]
+        uri, title = (feed.role, feed.origin), f"the {feed.role} {feed.origin}"
+        tallies = [stretch := self.stretches.setdefault(uri, _Tally(title, uri in self.proven))]
+        if not feed.live:
+            # By its name and not its key: with a domain column, one file is two feeds.
+            tallies.append(file := self.files.setdefault(feed.input.name, _Tally(f"the {feed.role} {feed.name}")))
+        if feed.key in self.new_files:
+            tallies.append(self.batches.setdefault(feed.origin, _Tally(title)))
+        for tally in tallies:
+            tally.good += receipt.rows + receipt.late
+            tally.reasons += receipt.reasons
+        if not feed.live:
+            self._judge(file, self.UNPROVEN if feed.key in self.new_files else self.STRETCH)
+            (self._doubted.add if self._fails(file) else self._doubted.discard)(feed.input.name)
+        if self._judge(stretch, self.STRETCH if stretch.proven else self.UNPROVEN):
+            self.stretches[uri] = _Tally(title, proven=True)
+
+    @property
+    def doubtful(self) -> bool:
+        """Whether a file may yet be refused, so that the job had better not commit."""
+        return any(self.files[name].records >= self.WHOLE for name in self._doubted)
 
     def finish(self) -> None:
-        for origin in self.reasons.keys() - self.proven:
-            self._judge(origin, self.WHOLE)
+        for tally in [*self.files.values(), *(tally for tally in self.stretches.values() if not tally.proven)]:
+            self._judge(tally, self.WHOLE)
+        for tally in self.batches.values():
+            self._judge(tally, self.WHOLE if tally.good else 1)
 
-    def _judge(self, origin: str, enough: int) -> bool:
+    def _fails(self, tally: _Tally) -> bool:
+        return tally.reasons.total() > self.limit * tally.records
+
+    def _judge(self, tally: _Tally, enough: int) -> bool:
         """Whether there were enough records to pass."""
-        rejected = self.reasons[origin].total()
-        records = rejected + self.rows[origin]
-        if records >= enough and rejected > self.limit * records:
-            ((reason, _),) = self.reasons[origin].most_common(1)
+        if tally.records >= enough and self._fails(tally):
+            ((reason, _),) = tally.reasons.most_common(1)
             raise InputError(
-                f"{rejected:,} of {records:,} records in {origin} were rejected, most often for this: {reason}. "
-                "Mend the input or the settings, or pass --max-rejected 1 to go past them."
+                f"{tally.reasons.total():,} of {tally.records:,} records in {tally.title} were rejected, most often "
+                f"for this: {reason}. Mend the input or the settings, or pass --max-rejected 1 to go past them."
             )
-        return records >= enough
+        return tally.records >= enough

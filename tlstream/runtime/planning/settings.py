@@ -111,6 +111,10 @@ class Job(BaseModel):
     matrix: MatrixOptions = MatrixOptions()
 
     @property
+    def waiting_bytes(self) -> float:
+        return self.waiting_mb * 2**20
+
+    @property
     def consumer_group(self) -> str:
         return self.kafka.group or f"tlstream-{os.path.basename(os.path.abspath(self.store))}"
 
@@ -121,6 +125,8 @@ DEFINING = {
     *("C", "gamma", "budget", "learner", "matrix", "seed"),
 }
 """The settings that a store is bound to. The others may change from run to run."""
+KEPT = {"costs", "repeated_ids", "unlabelled_as", "after", "waiting_mb"}
+"""The settings that hold until a run is given others."""
 
 
 def read_job(path: Path | None, given: dict[str, Any] | None = None) -> Job:
@@ -133,8 +139,6 @@ def read_job(path: Path | None, given: dict[str, Any] | None = None) -> Job:
         job = Job(**values)
     except ValidationError as error:
         raise InputError(_explain(error)) from None
-    if not (job.source or job.target or job.labels):
-        raise InputError("there is nothing to learn from; give --source, --target or both")
     if bool(job.domain) != bool(job.target_domain):
         raise InputError("--domain names a column and --target-domain the target's value in it; give both")
     return job

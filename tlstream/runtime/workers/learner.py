@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from tlstream.methods.matrix.matmhks import CBCMatMHKS, MatMHKS
-from tlstream.runtime.committing.join import Lesson
+from tlstream.runtime.joining.labelbook import LabelBatch
 from tlstream.runtime.planning.settings import Job
-from tlstream.store.models import unpack_learners
-from tlstream.store.parts import Part, pack
+from tlstream.store.parts import Part, pack, unpack
 from tlstream.tables.schema import Schema
 from tlstream.transfer.classifier import TransferClassifier
 from tlstream.transfer.regressor import TransferRegressor
@@ -25,7 +24,7 @@ class Learner:
 
     def begin(self, job: Job, schema: Schema, model: Part | None) -> None:
         self.job, self.schema, self.merging = job, schema, None
-        self.model = unpack_learners(model) if model else self._new_model()
+        self.model = unpack(model) if model else self._new_model()
 
     def _new_model(self) -> Any:
         job, settings = self.job, _svm_settings(self.job)
@@ -39,7 +38,7 @@ class Learner:
 
     def seed_sources(self, samples: dict[str, Any], seeds: Part | None) -> tuple[Part, list[str]]:
         """Add to `seeds` the summary that each new source's shards start from. Also say what was chosen."""
-        job, summaries, choices = self.job, unpack_learners(seeds) if seeds else {}, []
+        job, summaries, choices = self.job, unpack(seeds) if seeds else {}, []
         for name, (X, y) in samples.items():
             plan = plan_source(X, y, task=self.schema.task, indicator=self.schema.indicator, **_svm_settings(job))
             summaries[name] = SourceSummary(plan, job.seed)
@@ -65,18 +64,22 @@ class Learner:
         self.merging = None
         return True
 
-    def absorb(self, sample: Any, count: int, lessons: list[Lesson]) -> int:
-        """Take a sample of `count` new target rows, then labels. Return how many rows got their first label."""
-        new = 0
+    def absorb(self, sample: Any, count: int, batches: list[LabelBatch]) -> int:
+        """Take a sample of `count` new target rows, then labels. Return the change in the number of labelled rows."""
+        model, gained = self.model, 0
         if count:
-            self.model.observe(sample, count)
-        for lesson in lessons:
-            if lesson.X is not None:
-                new += self.model.learn(lesson.X, lesson.y, ids=lesson.keys, picked=lesson.picked)
-            elif np.any(known := self.model.knows(lesson.keys)):
-                self.model.relabel(lesson.keys[known], lesson.y[known])
-        self.model.refresh()
-        return int(new)
+            model.observe(sample, count)
+        for batch in batches:
+            if batch.X is not None:
+                gained += model.learn(batch.X, batch.y, ids=batch.rows, picked=batch.picked)
+            elif np.any(known := model.knows(batch.rows)):
+                if batch.y is None:
+                    model.forget(batch.rows[known])
+                    gained -= known.sum()
+                else:
+                    model.relabel(batch.rows[known], batch.y[known])
+        model.refresh()
+        return int(gained)
 
     def snapshot(self, known: Collection[str]) -> tuple[Part, dict[str, Any]]:
         return pack(self.model, known), self.model.status()
@@ -89,6 +92,6 @@ def _svm_settings(job: Job) -> dict[str, Any]:
 def merge_shards(shards: list[Part]) -> dict[str, SourceSummary]:
     by_source = defaultdict(list)
     for shard in shards:
-        for name, summary in unpack_learners(shard).items():
+        for name, summary in unpack(shard).items():
             by_source[name].append(summary)
     return {name: SourceSummary.merge(by_source[name]) for name in sorted(by_source)}

@@ -39,6 +39,9 @@ class Feed:
     """The source that its rows join, or None where the domain column decides."""
     shared: bool = False
     """Whether a target feed reads this input too, and so accounts for its unreadable records."""
+    edition: int = 0
+    edited: int | None = None
+    """For a file of labels: what its labels are filed under, and what an earlier edition's were."""
 
     @property
     def key(self) -> str:
@@ -65,18 +68,20 @@ class Receipt:
     """The last few of those that `reasons` counts."""
     missing: dict[str, int]
     new_classes: set[Any]
+    epoch: int | None = None
 
 
 @dataclass
 class Arrival:
     """One block of the target or of late labels."""
 
-    rows: pa.Table | None
-    """Each row's key, id, features and whether it came `labelled`."""
-    y: np.ndarray
-    """The labels of those that did."""
-    late: pa.Table | None
-    """Late labels: key and label."""
+    rows: pa.Table | None = None
+    carried: pa.Table | None = None
+    """The labels of the rows that came with one, in their order."""
+    late: pa.Table | None = None
+    filed: bool = False
+    """Whether `late` is from a file of labels."""
+    sites: set[str] = field(default_factory=set)
 
 
 @dataclass

@@ -8,7 +8,7 @@ from tlstream.runtime.planning.phases import Orders
 from tlstream.runtime.workers.reports import Feed, Report
 from tlstream.runtime.workers.trainer import Trainer
 from tlstream.runtime.workers.triage import Triage
-from tlstream.store.models import unpack_learners
+from tlstream.store.parts import unpack
 
 POLL_SECONDS = 0.05
 
@@ -33,7 +33,7 @@ class Shard:
         self.classes = set(orders.classes)
         self.unopened = deque(range(len(self.phase.feeds)))
         parts = filter(None, (orders.seeds, orders.summaries))
-        summaries = {name: summary for part in parts for name, summary in unpack_learners(part).items()}
+        summaries = {name: summary for part in parts for name, summary in unpack(part).items()}
         self.trainer = Trainer(summaries, orders.job.seed, live=any(feed.live for feed in self.phase.feeds))
 
     def step(self, stop: bool = False) -> Report:

@@ -9,11 +9,13 @@ import pyarrow.compute as pc
 
 from tlstream.io.blocks import Block, Reject
 from tlstream.runtime.committing.ledger import KEPT_REJECTS
+from tlstream.runtime.joining.labelbook import NO_ROOM_FOR_CLASS
 from tlstream.runtime.planning.settings import Job
 from tlstream.runtime.planning.sides import label_columns, side_of
-from tlstream.runtime.workers.keys import keys_of
 from tlstream.runtime.workers.reports import Arrival, Feed, Receipt
-from tlstream.store.waiting import feature_columns, label_table, stamp_columns
+from tlstream.store.waiting.columns import Rank, label_table, row_table, split_code, with_columns
+from tlstream.store.waiting.keys import fingerprints, keys_of
+from tlstream.store.waiting.offers import CHOSEN, WAYS_OF_CHOOSING
 from tlstream.tables.limits import MAX_CLASSES
 from tlstream.tables.schema import Schema
 
@@ -23,7 +25,7 @@ class Triage:
 
     def __init__(self, job: Job, schema: Schema, feed: Feed, block: Block, classes: set[Any]) -> None:
         """`classes` are those met so far, and gain this block's."""
-        self.schema, self.feed, self.classes = schema, feed, classes
+        self.job, self.schema, self.feed, self.classes = job, schema, feed, classes
         self.new_classes: set[Any] = set()
         self.late = 0
         """How many of the target's records are late labels, which lack features by design."""
@@ -40,17 +42,18 @@ class Triage:
         for row, reason in self.encoded.bad.items():
             self.rejects.append(Reject(block.positions[row], reason))
             self.good[row] = False
-        if schema.task == "classify":
-            self._admit_classes()
 
     def _admit_classes(self) -> None:
+        """Of the rows that are still good. A late label's class is admitted when it meets its row."""
+        if self.schema.task != "classify":
+            return
         y, labelled = self.encoded.y, self.encoded.labelled & self.good
         unknown = labelled & ~np.isin(y, np.array(list(self.classes))) if self.classes else labelled
         self.new_classes = set(list(dict.fromkeys(y[unknown].tolist()))[: MAX_CLASSES - len(self.classes)])
         self.classes |= self.new_classes
         if len(self.classes) == MAX_CLASSES:
             excess = unknown & ~np.isin(y, np.array(list(self.classes)))
-            self._refuse(excess, f"the label is a new class, and there are {MAX_CLASSES} already")
+            self._refuse(excess, NO_ROOM_FOR_CLASS)
 
     def _refuse(self, rows: np.ndarray, reason: str) -> None:
         self.rejects += [Reject(position, reason) for position in self.block.positions[rows & self.good]]
@@ -71,6 +74,7 @@ class Triage:
         encoded = self.encoded
         self._refuse(~encoded.labelled, "a source row has no label")
         self._refuse_without_domain(self.good.copy())
+        self._admit_classes()
         if self.feed.source is not None:
             masks = {self.feed.source: self.good}
         elif self.good.any():
@@ -90,20 +94,28 @@ class Triage:
         labels = self._late(self.good & late)
         self.late = len(labels or ())
         self.good &= ~late
+        self._admit_classes()
         if not self.good.any():
-            return Arrival(None, encoded.y[:0], labels)
+            return Arrival(late=labels)
+        block, good = self.block, self.good
         # A column that is merely called "id" may repeat, and rows that share an id would share one label.
         ids = encoded.ids if self.schema.roles.id else None
+        can_repeat = ids is not None or block.keys is not None
         if ids is None or no_id.any():
-            places = self.block.default_ids(self.block.split if self.feed.live else self.feed.name)
+            places = block.default_ids(block.split if self.feed.live else self.feed.name)
             ids = places if ids is None else pc.coalesce(ids.cast(pa.string()), places)
-        ids = ids.filter(self.good).cast(pa.string())
-        columns = {"key": keys_of(ids), "id": ids, "labelled": encoded.labelled[self.good]}
-        if self.schema.roles.id and self.block.sent is not None and columns["labelled"].any():
-            # The row may come again, with another label, on another partition.
-            columns |= stamp_columns(len(ids), self.block.split, self.block.sent[self.good])
-        rows = pa.table(columns | feature_columns(self._rows(self.good)))
-        return Arrival(rows, encoded.y[self.good & encoded.labelled], labels)
+        ids, X, labelled = ids.filter(good).cast(pa.string()), self._rows(good), encoded.labelled[good]
+        keys, sent = keys_of(ids), None if block.sent is None else block.sent[good]
+        rows = row_table(ids, keys, fingerprints(keys, X) if can_repeat else keys, X, labelled=labelled, sent=sent)
+        if can_repeat:
+            replace = self.job.repeated_ids == "replace"
+            rows = with_columns(rows, mends=replace if block.mends is None else block.mends[good] | replace)
+        carried, sent = None, None if sent is None else sent[labelled]
+        if labelled.any():
+            carried = label_table(
+                keys[labelled], encoded.y[good][labelled], split_code(block.split), sent, Rank.CARRIED
+            )
+        return Arrival(rows, carried, labels)
 
     def labels(self) -> Arrival:
         if not self.feed.live:
@@ -111,18 +123,25 @@ class Triage:
             self.good &= self.encoded.labelled
         self._refuse(~self.encoded.labelled, "a late label has no label")
         self._refuse(self._lacking(self.encoded.ids), f"a late label has no {self.schema.id_name!r}")
-        return Arrival(None, self.encoded.y[:0], self._late(self.good))
+        labels, table = self._late(self.good), self.block.table
+        if labels and CHOSEN in table.column_names:
+            chosen = table.column(table.column_names.index(CHOSEN)).filter(self.good).to_pylist()
+            labels = with_columns(labels, asked=[way in WAYS_OF_CHOOSING for way in chosen])
+        return Arrival(late=labels, filed=not self.feed.live)
 
     def _late(self, mask: np.ndarray) -> pa.Table | None:
         if not mask.any():
             return None
         assert self.encoded.ids is not None
         sent = None if self.block.sent is None else self.block.sent[mask]
-        return label_table(keys_of(self.encoded.ids.filter(mask)), self.encoded.y[mask], self.block.split, sent)
+        split = self.feed.edition or split_code(self.block.split)
+        return label_table(keys_of(self.encoded.ids.filter(mask)), self.encoded.y[mask], split, sent)
 
     def receipt(self) -> Receipt:
         block, rows, late = self.block, int(self.good.sum()), self.late
         missing = {name: min(count - late, rows) for name, count in self.encoded.missing.items() if count > late}
         reasons = Counter(reject.reason for reject in self.rejects)
         rejects = sorted(self.rejects)[-KEPT_REJECTS:]
-        return Receipt(self.feed.key, block.split, block.span, rows, late, reasons, rejects, missing, self.new_classes)
+        return Receipt(
+            self.feed.key, block.split, block.span, rows, late, reasons, rejects, missing, self.new_classes, block.epoch
+        )

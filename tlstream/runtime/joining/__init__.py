@@ -1,0 +1,1 @@
+"""Labels meet their rows, whichever arrives first."""
