@@ -9,6 +9,6 @@ from benchmarks.runtime import doors, files, scaling
 
 
 def run(data):
-    for measure in (files.demo, files.sorted_file, files.memory, scaling.workers, scaling.shards, doors.run):
+    for measure in (files.sorted_file, files.memory, scaling.workers, scaling.shards, doors.run):
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), threadpool_limits(1):
             measure(data)

@@ -1,27 +1,11 @@
-"""The demo, a file sorted by class, and memory on a large file."""
-
-import subprocess
+"""A file sorted by class, and memory on a large file."""
 
 import numpy as np
 import pyarrow.parquet as pq
 
 from benchmarks.figures import publish, table
-from benchmarks.runtime.commands import TLSTREAM, peak_memory, timed
+from benchmarks.runtime.commands import peak_memory, timed
 from tlstream import load
-
-
-def demo(data):
-    runs = []
-    for seed in range(5):
-        printed = subprocess.check_output([*TLSTREAM, "demo", "--seed", str(seed)], text=True)
-        rows = [line.replace("%", "").replace("-", "nan").split() for line in printed.splitlines() if "%" in line]
-        runs.append(np.array(rows, float))
-    rows = [
-        [f"{labels:.0f}", *(f"{e:.1f}%".replace("nan%", "") for e in errors)] for labels, *errors in np.mean(runs, 0)
-    ]
-    publish(
-        "demo", table(["Red wines labelled", "tlstream", "SVM on white wines only", "SVM on those labels only"], rows)
-    )
 
 
 def held_out(path):

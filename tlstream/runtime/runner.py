@@ -50,7 +50,7 @@ class Runner(ExitStack):
                     _prepare(crew, state, start)
                     if writer is None:
                         writer = _claim(store, rival)
-                        running.enter_context(_stopping_on_signals(stop))
+                        running.enter_context(stopping_on_signals(stop))
                         heart = running.enter_context(Heartbeat(writer, stop))
                         starting.close()
                     # The last writer may have committed again between the loading and the claim.
@@ -118,7 +118,7 @@ def _prepare(crew: Crew, state: Checkpoint, start: WarmUp) -> None:
 
 
 @contextmanager
-def _stopping_on_signals(stop: threading.Event) -> Iterator[None]:
+def stopping_on_signals(stop: threading.Event) -> Iterator[None]:
     """The first SIGTERM or Ctrl-C asks for a commit and an exit. A second Ctrl-C does not wait for it."""
 
     def handle(number: int, frame: Any) -> None:

@@ -100,7 +100,7 @@ class _Files:
             path, edition = key.partition(" ")[2], account.edition
             self.by_content[account.content].append((account.name, path, edition))
             if account.role == "labels":
-                self.labels_by_name[os.path.basename(path)].append((path, edition))
+                self.labels_by_name[account.name.partition("#")[0]].append((path, edition))
 
     def original(self, account: Account) -> str | None:
         return next((name for name, _, _ in self.by_content[account.content]), None)
@@ -112,7 +112,7 @@ class _Files:
         """
         name = account.name.partition("#")[0]
         for _, path, edition in reversed(self.by_content[account.content]):
-            if os.path.basename(path) == name or _NAME_OF_A_COPY.search(name) or _is_gone(path):
+            if os.path.basename(path) == os.path.basename(name) or _NAME_OF_A_COPY.search(name) or _is_gone(path):
                 return edition
         return next((edition for path, edition in reversed(self.labels_by_name[name]) if _is_gone(path)), None)
 

@@ -11,8 +11,11 @@ AGREEMENT_OF_AN_EDIT = 0.5
 """Cohen's kappa between two editions. An edit leaves it near 1, or near -1; labels of other rows, near 0."""
 
 
-def revise(room: WaitingRoom, before: pa.Table | None, now: pa.Table) -> tuple[pa.Table, np.ndarray]:
-    """`now`, with each label that was in the file `before` tied to the row that it had; and which are news."""
+def revise(room: WaitingRoom, before: pa.Table | None, now: pa.Table, since: int) -> tuple[pa.Table, np.ndarray]:
+    """`now`, with each label that was in the file `before` tied to the row that it had; and which are news.
+
+    Rows that arrived `since` that time came in the same run as the file.
+    """
     if not before or not len(now):
         return now, np.ones(len(now), bool)
     before = _with_rows(room, before)
@@ -21,7 +24,9 @@ def revise(room: WaitingRoom, before: pa.Table | None, now: pa.Table) -> tuple[p
     latest, had = room.named_by(keys), before["row"].to_numpy()[old]
     rows = np.where(rows == NO_ROW, latest, rows)
     superseded = had != rows[new]
-    if not superseded.any() or _is_an_edit(room, before, now, old[superseded], new[superseded], rows):
+    was, reused = label_values(before)[old[superseded]], with_columns(now, row=rows).take(new[superseded])
+    same_ids = 2 * np.isin(keys, before["key"].to_numpy()).sum() > len(now)
+    if not reused or (same_ids and _is_an_edit(room, was, reused, since)):
         rows[new] = had
     now = with_columns(now, row=rows)
 
@@ -58,17 +63,19 @@ def _subjects(labels: pa.Table) -> np.ndarray:
     return np.where(labels["row"].to_numpy() == NO_ROW, labels["key"].to_numpy(), labels["row"].to_numpy())
 
 
-def _is_an_edit(
-    room: WaitingRoom, before: pa.Table, now: pa.Table, old: np.ndarray, new: np.ndarray, rows: np.ndarray
-) -> bool:
-    """Whether a file whose ids have since been reused still speaks of the old rows, or is today's under an old name."""
-    was, y = label_values(before)[old], label_values(now)[new]
-    changed = differ(y, was)
-    if 2 * np.isin(now["key"].to_numpy(), before["key"].to_numpy()).sum() <= len(now):
-        return False
-    if changed.sum() <= 1 or (room.ranks(rows[new]) > Rank.ASSUMED).mean() > 0.5:
+def _is_an_edit(room: WaitingRoom, was: np.ndarray, labels: pa.Table, since: int) -> bool:
+    """Whether labels whose ids have been reused still speak of the old rows, or are today's under an old file name.
+
+    `labels` name today's rows, and `was` is what the file said before under the same ids.
+    """
+    y, keys, rows = label_values(labels), labels["key"].to_numpy(), labels["row"].to_numpy()
+    if (room.ranks(rows) > Rank.ASSUMED).mean() > 0.5:
+        return True
+    changed, (_, today) = differ(y, was), room.fetch(keys, rows, ["at"])
+    if changed.sum() <= 1 and not (today and (today["at"].to_numpy() >= since).all()):
         return True
     codes = np.unique(np.concatenate([was, y]), axis=0 if y.ndim > 1 else None, return_inverse=True)[1].reshape(2, -1)
     chance = np.prod([np.bincount(side, minlength=codes.max() + 1) / len(y) for side in codes], axis=0).sum()
-    # One class throughout, turned into another throughout, has no kappa to speak of.
-    return bool(changed.all() and codes.max() == 1) or abs(1 - changed.mean() / (1 - chance)) >= AGREEMENT_OF_AN_EDIT
+    # Kappa cannot reach -1 where one class is rare, so turning every label over is told apart.
+    turned_over = changed.all() and codes.max() == 1
+    return bool(turned_over or abs(1 - chance - changed.mean()) > AGREEMENT_OF_AN_EDIT * (1 - chance))

@@ -78,7 +78,7 @@ class Join:
         self.room.offers.refresh()
         labels, news = self._tied_to_offers(labels), None
         if edited is not None:
-            labels, news = revise(self.room, self.room.said(edited), labels)
+            labels, news = revise(self.room, self.room.said(edited), labels, self._labels_read_at)
         labels, known = self._tied(labels)
         if filed:
             self.room.filed.append(labels.select(["key", "row", "label", "split"]))
