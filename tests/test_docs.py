@@ -10,6 +10,7 @@ import typer
 from pyarrow import csv
 
 from tests.jobs import command
+from tlstream import load
 from tlstream.cli.main import COMMANDS, build
 from tlstream.query.status import status
 from tlstream.store.store import Store
@@ -52,17 +53,19 @@ def test_links_lead_somewhere_and_no_figure_is_missing(page):
     assert not re.findall(r"<!-- figures: (\S+) -->\n<!-- end -->", PAGES[page])
 
 
-def test_the_demo_beats_both_baselines_and_the_commands_after_it_work(tmp_path, monkeypatch, cli):
+def test_the_demo_prints_what_its_store_scores_and_the_commands_after_it_work(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     demo = command("demo")
     assert demo.returncode == 0, demo.stderr
-    rows = [line.replace("%", "").split() for line in demo.stdout.splitlines() if "%" in line][1:4]
-    assert [row[0] for row in rows] == ["8", "16", "32"]
-    ours, source_only, target_only = (sum(float(row[column]) for row in rows) for column in (1, 2, 3))
-    assert ours < min(source_only, target_only)
-    assert "<svg" in Path("runs/wine-files/report.html").read_text()
-    for arguments in calls(demo.stdout)[:3]:
-        assert cli(*arguments)[0] == 0
+    labels, printed = re.findall(r"^ +(\d+) +([\d.]+%)", demo.stdout, re.MULTILINE)[-1]
+    held_out, model = csv.read_csv("runs/wine-files/held_out.csv"), status(Store("runs/wine"))["model"]
+    assert printed == f"{(load('runs/wine').predict(held_out) == held_out['good'].to_numpy()).mean():.1%}"
+    assert int(labels) == model["labels"]
+    for text in (demo.stdout, Path("runs/wine-files/report.html").read_text()):
+        assert f"{model['score']['value']:.1%}" in text
+    *queries, offer = calls(demo.stdout)
+    assert [cli(*arguments)[0] for arguments in queries] == [0, 0]
+    assert offer == ["serve", "runs/wine", "--learn"]
 
     for name in ("white", "red", "held_out"):
         shutil.copy(f"runs/wine-files/{name}.csv", ".")

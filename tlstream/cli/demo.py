@@ -19,22 +19,31 @@ def demo(
     Example: tlstream demo --store runs/wine
     """
     from tlstream.demo.wine import Demo
+    from tlstream.query.status import status
+    from tlstream.report.facts import Facts, scored
+    from tlstream.report.phrases import roughly
+    from tlstream.store.store import Store
 
     wine = Demo(store, seed)
     print("Is a wine's quality 6 or more? (Wine Quality: Cortez, Cerdeira, Almeida, Matos and Reis, 2009.)")
     print(f"Source: {len(wine.white):,} labelled white wines. Target: {len(wine.stream):,} red wines, few labelled.")
     print("Starting Ray. The first run also compiles the kernels, which takes up to a minute.\n")
-    print(f"Error on {len(wine.held_out):,} held-out red wines:")
-    print(f"{'labels':>8}{'tlstream':>11}{'source only':>14}{'target only':>14}", flush=True)
+    print(f"Accuracy on {len(wine.held_out):,} other red wines, which the job never sees:")
+    print(f"{'red labels':>10}{'tlstream':>11}{'white only':>13}{'red only':>11}{'labels saved':>15}", flush=True)
     logging.getLogger("tlstream").setLevel(logging.WARNING)
-    for labels, ours, source_only, target_only in wine.run():
+    for labels, ours, source_only, target_only, saved in wine.run():
         alone = "-" if target_only is None else f"{target_only:.1%}"
-        print(f"{labels:8}{ours:11.1%}{source_only:14.1%}{alone:>14}", flush=True)
-    where, job, held_out, todo = (
-        shlex.quote(str(path))
-        for path in (store, *(wine.folder / name for name in ("job.toml", "held_out.csv", "todo.csv")))
+        print(f"{labels:10}{ours:11.1%}{source_only:13.1%}{alone:>11}{roughly(saved):15}", flush=True)
+    print("\n'White only' is an SVM. 'Red only' is the better of an SVM and logistic regression, as a mean over")
+    print("many draws of the labels. 'Labels saved' is how many more labels that needs to match tlstream.")
+    if score := scored(Facts.of(status(Store(store))["model"])):
+        estimate = "{:.1%} (likely {:.1%} to {:.1%})".format(score["value"], *score["interval"])
+        print(f"\nA real job has no rows to spare, so the report estimates that last {ours:.1%} from the job's own")
+        print(f"{labels} labels, each held out in turn. It says {estimate}.")
+    where, held_out, answers = (
+        shlex.quote(str(path)) for path in (store, wine.folder / "held_out.csv", wine.folder / "answers.csv")
     )
     print(f"\nThe report is in {wine.report()}\n\nTry next:")
-    print(f"  tlstream status {where}\n  tlstream predict {where} {held_out}\n  tlstream ask {where} -o {todo}")
-    print(f"  tlstream run {job} --labels {todo}    # once you have filled in its 'good' column")
-    print(f"  tlstream serve {where}")
+    print(f"  tlstream status {where}\n  tlstream predict {where} {held_out}")
+    print(f"\nOr label more wines in a browser, and watch the score move. The tasters' answers are in {answers}.")
+    print(f"  tlstream serve {where} --learn    # then open http://127.0.0.1:8000/label")

@@ -5,26 +5,28 @@ import shutil
 from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from tlstream.demo.rivals import Labelled, TargetOnly, accuracy
 from tlstream.errors import InputError
 from tlstream.report.page import write_report
 from tlstream.runtime.planning.settings import read_job
 from tlstream.runtime.runner import Runner
 from tlstream.store.models import load
-from tlstream.store.store import Store
+from tlstream.store.store import PIN, Store
+from tlstream.store.waiting import offers, posts
 from tlstream.store.writer import check_writable
 from tlstream.tables.output import write_tables
 
-LABEL_COUNTS = (0, 8, 16, 32, 64, 128)
+LABEL_COUNTS = (0, 8, 16, 32, 64)
 MARKER = ".demo"
+STORE_FOLDERS = ("versions", "data", "writers", "asked", offers.FOLDER, posts.FOLDER)
 
 
 def wines(colour: str) -> pa.Table:
@@ -35,7 +37,25 @@ def wines(colour: str) -> pa.Table:
     return table.drop_columns("quality").append_column("good", good)
 
 
+def arrays(table: pa.Table) -> Labelled:
+    features = [table[name] for name in table.column_names if name not in ("id", "good")]
+    return np.column_stack(features), table["good"].to_numpy()
+
+
+class Round(NamedTuple):
+    """Accuracies on the held-out red wines, once so many others have a label."""
+
+    labels: int
+    ours: float
+    source_only: float
+    target_only: float | None
+    labels_saved: int
+    """How many more labels it takes to match `ours` without the white wines."""
+
+
 class Demo:
+    """The red wines are split in two: a stream that the job reads, and rows that it never sees."""
+
     def __init__(self, store: Path, seed: int) -> None:
         self.store, self.seed = store.absolute(), seed
         self.folder = store.parent / f"{self.store.name}-files"
@@ -47,9 +67,9 @@ class Demo:
     def _make_room(self) -> None:
         """Only what an earlier demo made is replaced. The user's own files in the demo's folder stay."""
         if (self.store / MARKER).exists():
-            for name in ("versions", "data", "writers", "asked"):
+            for name in STORE_FOLDERS:
                 shutil.rmtree(self.store / name, ignore_errors=True)
-            (self.store / "pin.json").unlink(missing_ok=True)
+            (self.store / PIN).unlink(missing_ok=True)
         elif Store(self.store).epoch():
             raise InputError(f"{self.store} belongs to a different job; give the demo another --store")
         if self.folder.exists() and not (self.folder / MARKER).exists():
@@ -59,21 +79,22 @@ class Demo:
             folder.mkdir(0o700, parents=True, exist_ok=True)
             (folder / MARKER).touch()
 
-    def run(self) -> Iterator[tuple[int, float, float, float | None]]:
-        """Yield the number of labels, and the error of tlstream, of a source-only SVM and of a target-only SVM."""
-        job_file = self._write_job()
-        source_only = self._svm_error(self.white)
+    def run(self, workers: int | None = 1) -> Iterator[Round]:
+        """A job this small needs no Ray, but with a worker the demo is also the check that Ray works here."""
+        job_file, test = self._write_job(), arrays(self.held_out)
+        source_only, alone = accuracy(SVC(), arrays(self.white), test), TargetOnly(arrays(self.stream), test, self.seed)
         with Runner() as runner:
             for count in LABEL_COUNTS:
                 tasted = self.stream.slice(0, count)
                 write_tables([tasted.select(["id", "good"])], str(self.folder / "labels.csv"))
-                # A job this small needs no Ray, but the demo is also the check that Ray works on this machine.
-                runner.run(read_job(job_file, {"workers": 1}))
-                ours = self._error(load(self.store).predict(self.held_out))
-                yield count, ours, source_only, self._svm_error(tasted) if count else None
+                runner.run(read_job(job_file, {"workers": workers}))
+                ours = float(np.mean(load(self.store).predict(self.held_out) == test[1]))
+                target_only = alone.accuracy(count) if count else None
+                yield Round(count, ours, source_only, target_only, alone.labels_to_reach(ours) - count)
 
     def _write_job(self) -> Path:
         tables = {"white": self.white, "red": self.stream.drop_columns("good"), "held_out": self.held_out}
+        tables["answers"] = self.stream.select(["id", "good"])
         for name, table in tables.items():
             write_tables([table], str(self.folder / f"{name}.csv"))
         settings = {"source": "white.csv", "target": "red.csv", "labels": "labels.csv", "label": "good", "id": "id"}
@@ -83,18 +104,6 @@ class Demo:
             "".join(f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in values.items()), "utf-8"
         )
         return path
-
-    def _svm_error(self, train: pa.Table) -> float:
-        X, X_held_out = (
-            np.column_stack(t.select(self.white.column_names[:-1]).columns) for t in (train, self.held_out)
-        )
-        y = train["good"].to_numpy()
-        if len(set(y)) == 1:
-            return self._error(y[:1])
-        return self._error(make_pipeline(StandardScaler(), SVC()).fit(X, y).predict(X_held_out))
-
-    def _error(self, predicted: np.ndarray) -> float:
-        return float(np.mean(predicted != self.held_out["good"].to_numpy()))
 
     def report(self) -> Path:
         path = self.folder / "report.html"
