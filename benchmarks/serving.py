@@ -1,6 +1,6 @@
-"""`tlstream serve` against scikit-learn's SVC behind the same web stack, on ijcnn1; and how soon `status` answers.
+"""`tlstream serve` against LightGBM behind the same web stack, on ijcnn1; and how soon `status` answers.
 
-The suite also takes the README's picture of the report.
+The suite also runs the demo for the README's table, and takes the picture of its report.
 """
 
 import asyncio
@@ -18,12 +18,13 @@ from operator import itemgetter
 from pathlib import Path
 from statistics import median
 
+import lightgbm
 import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 from playwright.sync_api import sync_playwright
-from sklearn.svm import SVC
+from pyarrow import csv
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
@@ -31,15 +32,31 @@ from starlette.routing import Route
 
 from benchmarks import datasets
 from benchmarks.figures import IMAGES, publish, table
+from tlstream.demo.wine import Demo
+from tlstream.report.page import write_report
 from tlstream.serving.server import listen, web_server
 from tlstream.serving.service import SMALL_BODY
+from tlstream.store.store import Store
 
-TLSTREAM = Path(sys.executable).with_name("tlstream")
-PEER = "scikit-learn `SVC`"
-LOADS = list(product((1, 1000), (1, 8)))
+TLSTREAM = [sys.executable, "-m", "tlstream"]
+PEER = "LightGBM, 200 trees"
+OURS = "tlstream"
+LOADS = [(1, 1), (1, 16), (1000, 1), (1000, 16)]
 """Rows in a request, and connections."""
 
 ROUNDS, SECONDS = 3, 1.0
+DEMO_SEEDS, CLICKS = 5, 31
+TIMED_CLICK = """async answer => {
+    const text = id => document.getElementById(id).textContent, before = {row: text("row"), labelled: text("labelled")};
+    const start = performance.now(), times = [];
+    document.querySelector(`#classes [value=${answer}]`).click();
+    for (const id in before) {
+        do await new Promise(requestAnimationFrame);
+        while (text(id) === before[id] || !document.querySelector("#values div"));
+        times.push(performance.now() - start);
+    }
+    return times;
+}"""
 TARGET_ROWS, TARGET_LABELS = 10_000, 200
 
 
@@ -54,22 +71,24 @@ def run(data):
         folder = Path(scratch)
         pq.write_table(source, folder / "source.parquet")
         pq.write_table(target.drop(["label"]).append_column("label", labels), folder / "target.parquet")
-        learn = [TLSTREAM, "run", "--source", "source.parquet", "--label", "label", "--store"]
-        subprocess.run([*learn, "alone"], cwd=folder, check=True)
-        subprocess.run([*learn, "blend", "--target", "target.parquet"], cwd=folder, check=True)
+        learn = "run --source source.parquet --target target.parquet --label label --store store"
+        subprocess.run([*TLSTREAM, *learn.split()], cwd=folder, check=True)
         ports = {
             PEER: servers.enter_context(serving_peer(source)),
-            "tlstream, source only": servers.enter_context(serving(folder / "alone")),
-            f"tlstream, blend with {TARGET_LABELS} target labels": servers.enter_context(serving(folder / "blend")),
+            OURS: servers.enter_context(serving(folder / "store")),
+            "tlstream, `--workers 2`": servers.enter_context(serving(folder / "store", "--workers", "2")),
         }
         publish("serving-rates", compare(ports, asked))
-        publish("status-start", status_start(folder / "blend"))
-        picture(folder)
+        publish("status-start", status_start(folder / "store"))
+        servers.close()
+        publish("demo", demo(folder))
+        publish("labelling", in_a_browser(folder))
 
 
 @contextmanager
-def serving(store):
-    with subprocess.Popen([TLSTREAM, "serve", store, "--port", "0"], stderr=subprocess.PIPE, text=True) as server:
+def serving(store, *options):
+    command = [*TLSTREAM, "serve", store, "--port", "0", *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             yield int(re.search(r"http://127\.0\.0\.1:(\d+)", server.stderr.readline())[1])
         finally:
@@ -90,16 +109,15 @@ def serving_peer(source):
 
 
 def peer(source, listener):
-    """The least that serves an SVC: it checks no field, gives no probabilities and keeps no metrics."""
+    """The least that serves a booster, by its quickest call: it checks no field and keeps no metrics."""
     names = source.column_names[:-1]
     X, features = np.column_stack(source.select(names).columns), itemgetter(*names)
-    indicator = np.isin(X, (0, 1)).all(axis=0)
-    mean, scale = np.where(indicator, 0, X.mean(axis=0)), np.where(indicator, 1, X.std(axis=0))
-    model = SVC(C=10, gamma=0.1, cache_size=1000).fit((X - mean) / scale, source["label"].to_numpy())
+    fitted = lightgbm.LGBMClassifier(n_estimators=200, verbose=-1).fit(X, source["label"].to_numpy())
+    booster, classes = fitted.booster_, fitted.classes_.tolist()
 
     def answer(body):
-        predicted = model.predict((np.array(list(map(features, orjson.loads(body)))) - mean) / scale)
-        answers = [{"prediction": label} for label in predicted.tolist()]
+        chances = booster.predict(np.array(list(map(features, orjson.loads(body)))), num_threads=1)
+        answers = [{"prediction": classes[chance > 0.5], "probability": chance} for chance in chances.tolist()]
         return Response(orjson.dumps({"version": 1, "predictions": answers}), media_type="application/json")
 
     async def predict(request):
@@ -118,7 +136,8 @@ def compare(ports, asked):
         rates[name, (size, connections)].append(asyncio.run(rate(ports[name], bodies, connections)))
 
     def cell(name, load):
-        ours, theirs = median(rates[name, load]), median(rates[PEER, load])
+        """One worker is set against the peer, and two against one."""
+        ours, theirs = median(rates[name, load]), median(rates[PEER if name == OURS else OURS, load])
         return f"{ours:,.{0 if ours >= 100 else 1}f}" + ("" if name == PEER else f" ({ours / theirs:.2f}x)")
 
     header = [f"{size:,} row{'s' * (size > 1)}, {count} connection{'s' * (count > 1)}" for size, count in LOADS]
@@ -163,20 +182,44 @@ def status_start(store):
         return time.perf_counter() - started
 
     commands = {'`python -c "import pyarrow"`': [sys.executable, "-c", "import pyarrow"]}
-    commands["`tlstream status`"] = [TLSTREAM, "status", store]
+    commands["`tlstream status`"] = [*TLSTREAM, "status", store]
     times = np.median([[seconds(command) for command in commands.values()] for _ in range(11)], axis=0)
     lines = [[name, f"{1000 * each:.0f}", f"{each / times[0]:.2f}"] for name, each in zip(commands, times, strict=True)]
     return table(["Command", "Milliseconds", "Ratio"], lines)
 
 
-def picture(folder):
-    """The top of the demo's report, down to its second row of charts."""
-    subprocess.run([TLSTREAM, "demo", "--store", "demo"], cwd=folder, check=True)
-    subprocess.run([TLSTREAM, "report", "demo", "-o", "report.html"], cwd=folder, check=True)
-    with sync_playwright() as playwright:
+def demo(folder):
+    rounds = [list(Demo(folder / f"wine-{seed}", seed).run(workers=None)) for seed in range(DEMO_SEEDS)]
+    means = np.mean(np.array(rounds, float), axis=0)
+    lines = [
+        [f"{labels:.0f}", *("" if np.isnan(share) else f"{share:.1%}" for share in shares), f"{saved:.0f}"]
+        for (labels, *shares, _), saved in zip(means, np.median(np.array(rounds, float)[..., -1], axis=0), strict=True)
+    ]
+    return table(["Red wines labelled", "tlstream", "White wines only", "Red wines only", "Labels saved"], lines)
+
+
+def in_a_browser(folder):
+    """The pictures of the demo's report and page, and how soon that page answers a click."""
+    write_report(Store(folder / "wine-0"), folder / "report.html")
+    answers = csv.read_csv(folder / "wine-0-files" / "answers.csv").to_pydict()
+    truth = dict(zip(answers["id"], answers["good"], strict=True))
+    with sync_playwright() as playwright, serving(folder / "wine-0", "--learn") as port:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1120, "height": 800})
         page.goto((folder / "report.html").as_uri())
         last = page.locator("#confusion").bounding_box()
         top = {"x": 0, "y": 0, "width": 1120, "height": last["y"] + last["height"] + 11}
         page.screenshot(path=IMAGES / "report.png", full_page=True, clip=top)
+
+        page.set_viewport_size({"width": 820, "height": 600})
+        page.goto(f"http://127.0.0.1:{port}/label")
+        times = []
+        for _ in range(CLICKS):
+            page.wait_for_selector("#values div")
+            page.wait_for_selector("#labelled:text-matches('[0-9]')")
+            times.append(page.evaluate(TIMED_CLICK, truth[page.inner_text("#row").split()[-1]]))
+        page.screenshot(path=IMAGES / "label.png")
+    # The first label waits for the learner to start.
+    lines = zip(("The next row", "Learned, and the new score shown"), np.transpose(times[1:]), strict=True)
+    rows = [[name, f"{np.median(each):,.0f}", f"{each.max():,.0f}"] for name, each in lines]
+    return table([f"Milliseconds, over {CLICKS - 1} clicks", "Median", "Longest"], rows)
