@@ -1,16 +1,26 @@
 import http.client
 import json
+import os
+import re
+import shutil
+import signal
+import subprocess
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from pyarrow import csv
 
+from tests.jobs import TLSTREAM
 from tlstream import TransferClassifier, save
+from tlstream.runtime.planning.settings import read_job
+from tlstream.runtime.runner import Runner
 from tlstream.serving.bodies import Limits
 from tlstream.serving.server import create_app, listen, web_server
 from tlstream.serving.service import Settings
@@ -53,6 +63,22 @@ class Client:
 @pytest.fixture
 def connect():
     return Client
+
+
+@pytest.fixture
+def launch():
+    """Start `tlstream serve` as a user does, in a process group of its own. Gives the process and a client."""
+    started = []
+
+    def start(store, *options, port=0):
+        command = [*TLSTREAM, "serve", store, "--port", str(port), *options]
+        started.append(server := subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True))
+        return server, Client(int(re.search(r"http://127\.0\.0\.1:(\d+)", server.stderr.readline())[1]))
+
+    yield start
+    for server in started:
+        with server, suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)
 
 
 @pytest.fixture
@@ -99,6 +125,38 @@ def model():
 def store(model, tmp_path):
     save(model, tmp_path / "store")
     return tmp_path / "store"
+
+
+class Plant(NamedTuple):
+    """A job's store with unlabelled target rows, and what only the tests know of them, by id."""
+
+    store: Path
+    rows: dict[str, dict]
+    truth: dict[str, str]
+
+
+@pytest.fixture(scope="session")
+def first_plant(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plant")
+    tables = {}
+    for name, count, seed, shift in (("source", 300, 0, 0.0), ("target", 150, 1, 0.5)):
+        table, grade = _parts(count, seed, shift)
+        ids = [f"{name}-{n:03}" for n in range(count)]
+        table = table.append_column("part", [ids]).append_column("secret", [[f"secret {n}" for n in range(count)]])
+        tables[name] = table if name == "target" else table.append_column("grade", [grade])
+        csv.write_csv(tables[name], folder / f"{name}.csv")
+    inputs = {name: str(folder / f"{name}.csv") for name in tables}
+    with Runner() as runner:
+        runner.run(
+            read_job(None, inputs | {"store": str(folder / "s"), "label": "grade", "id": "part", "ignore": "secret"})
+        )
+    rows = dict(zip(ids, tables["target"].to_pylist(), strict=True))
+    return Plant(folder / "s", rows, dict(zip(ids, grade.tolist(), strict=True)))
+
+
+@pytest.fixture
+def plant(first_plant, tmp_path):
+    return first_plant._replace(store=shutil.copytree(first_plant.store, tmp_path / "plant"))
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ from tlstream import InputError, save
 from tlstream.serving.access import read_token
 from tlstream.serving.server import listen
 
-GUARDED = ("/", "/status", "/metrics", "/openapi.json", "/v2", "/v2/models/model", "/ask", "/absent")
+GUARDED = ("/", "/status", "/metrics", "/openapi.json", "/v2", "/v2/models/model", "/ask", "/label", "/absent")
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def basic(text):
 def test_with_a_token_only_the_health_probes_are_open(serve, store):
     client = serve(store, token="open:sesame")
     assert {client(path).code for path in GUARDED} == {401}
-    assert {client(path, [{"x": 1}]).code for path in ("/predict", "/v2/models/model/infer")} == {401}
+    assert {client(path, [{"x": 1}]).code for path in ("/predict", "/v2/models/model/infer", "/labels")} == {401}
     assert [client(f"/v2/health/{probe}").json for probe in ("live", "ready")] == [{"live": True}, {"ready": True}]
     wrong = (
         "",

@@ -32,7 +32,9 @@ def job(stamped, tmp_path):
             {"at": 400, "rows": 100, "rejected": 19, "lag": 0},
         ]
         kept = ("label", "rows", "model", "inputs", "timeline")
-        writer.commit({"model": pack(stamped(1))}, {key: status[key] for key in kept}, job={"settings": {}})
+        writer.commit(
+            {"model": pack(stamped(1))}, {key: status[key] for key in kept}, {"job": {"seed": 0}, "waiting": {}}
+        )
     return writer
 
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.jobs import TLSTREAM, command, rings
+from tests.jobs import TLSTREAM, rings
 from tlstream import TransferRegressor, load, save
 from tlstream.serving import service
 from tlstream.serving.bodies import ARROW
@@ -53,21 +53,24 @@ def test_serve_predict_and_load_give_the_same_answers_and_serve_needs_no_ray(con
     assert printed == loaded
 
 
-def test_on_a_jobs_store_status_and_ask_match_the_commands_and_the_report_holds_no_row(serve, cli, tmp_path):
+def test_on_a_jobs_store_status_matches_the_command_ask_repeats_no_row_and_the_report_holds_none(
+    serve, cli, tmp_path, monkeypatch
+):
     target = rings(200, seed=1, shift=0.5).to_pylist()
     for n, row in enumerate(target):
         row |= {"id": f"private-{n}", "ring": row["ring"] if n < 40 else None}
     target[-1]["x"] = "private-value"
     (tmp_path / "target.jsonl").write_text("\n".join(map(json.dumps, target)))
     pq.write_table(rings(300), tmp_path / "source.parquet")
-    job = "run --source source.parquet --target target.jsonl --label ring --id id --store store --workers 1"
-    command(*job.split(), cwd=tmp_path, check=True)
+    job = "run --source source.parquet --target target.jsonl --label ring --id id --store store"
+    monkeypatch.chdir(tmp_path)
+    assert cli(*job.split())[0] == 0
     client = serve(tmp_path / "store")
     printed = json.loads(cli("status", tmp_path / "store", "--json")[1])
     assert client("/status").json == printed | {"serving": {"version": printed["version"], "problem": None}}
     asked = [row["id"] for row in csv.DictReader(cli("ask", tmp_path / "store", "-n", 5)[1].splitlines())]
-    assert [row["id"] for row in client("/ask?n=5").json["rows"]] == asked
-    assert len(set(asked) & {row["id"] for row in target[40:]}) == 5
+    asked += [row["id"] for row in client("/ask?n=5").json["rows"]]
+    assert len(set(asked) & {row["id"] for row in target[40:]}) == 10
     assert cli("report", tmp_path / "store", "-o", tmp_path / "report.html")[0] == 0
     for page in ((tmp_path / "report.html").read_text(encoding="utf-8"), client("/").body.decode()):
         assert "is not a finite number" in page and "private" not in page

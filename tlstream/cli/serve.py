@@ -1,7 +1,9 @@
 """`tlstream serve`."""
 
 import re
-from contextlib import suppress
+import threading
+from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -26,23 +28,32 @@ def serve(
             min=0.01, max=3600, help="Seconds between looks for a new version: 0.5, or on a quiet S3 up to 20."
         ),
     ] = None,
+    learn: Annotated[bool, typer.Option("--learn", help="Learn posted labels while no job holds the store.")] = False,
     workers: Annotated[int, typer.Option(min=1, max=256, help="Server processes; each holds the model.")] = 1,
 ) -> None:
     """Answer predictions over HTTP from the store's current version, and take labels, also on a page at /label.
 
-    Example: tlstream serve runs/wine
+    Example: tlstream serve runs/wine --learn
     """
     from tlstream.serving.access import read_token
     from tlstream.serving.bodies import Limits
-    from tlstream.serving.processes import run_server
+    from tlstream.serving.processes import beside, run_server
     from tlstream.serving.server import listen
     from tlstream.serving.service import Settings
 
     if not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):
         raise InputError(f"the name {name!r} cannot stand in a URL; use letters, digits, '_', '.' and '-' (--name)")
     token = read_token(token_file)
-    settings = Settings(Store(store).uri, Limits(max_rows, max_body_mb * 2**20), token, name, poll)
+    settings = Settings(Store(store).uri, Limits(max_rows, max_body_mb * 2**20), token, name, poll, learn)
     with listen(host, port, token) as listener, suppress(KeyboardInterrupt):
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        typer.echo(f"Serving {store} at {address} (Ctrl-C stops)", err=True)
-        run_server(settings, listener, workers)
+        page = f", and learning from the labels given at {address}/label" if learn else ""
+        typer.echo(f"Serving {store} at {address}{page} (Ctrl-C stops)", err=True)
+        with beside(partial(_learn, store), "the learner") if learn else nullcontext():
+            run_server(settings, listener, workers)
+
+
+def _learn(store: str, stop: threading.Event) -> None:
+    from tlstream.runtime.posted import learn_posted
+
+    learn_posted(store, stop)

@@ -105,7 +105,7 @@ def _label_values(model: Facts) -> Iterator[Notice]:
 def _job(status: Facts, store: str) -> Iterator[Notice]:
     state = status["job"] and status["job"]["state"]
     if state == "dead":
-        yield Notice("Job", "The job died, so the model is not learning. To resume:", f"tlstream run --store {store}")
+        yield Notice("Job", "The job died, so no new rows are being read. To resume:", f"tlstream run --store {store}")
     if state == "waiting":
         yield _waiting(store)
     if state == "stopped" and (posted := status["labels"] and status["labels"]["posted_waiting"]):
