@@ -10,7 +10,9 @@ def reference():
     for setting in settings_of(Job):
         field = setting.field
         key = f"{setting.table}.{setting.name}" if setting.table else setting.name
-        default = "required" if field.is_required() else "" if field.default in (None, [], (), {}) else f"`{field.default}`"
+        default = (
+            "required" if field.is_required() else "" if field.default in (None, [], (), {}) else f"`{field.default}`"
+        )
         fixed = "fixed" if (setting.table or setting.name) in DEFINING else "kept" if key in KEPT else ""
         rows.append((f"`{key}`", f"`{setting.flag}`", default.replace("False", "false"), fixed, field.description))
     return table(["Key", "Flag", "Default", "Between runs", "Meaning"], rows)

@@ -15,7 +15,6 @@ from tlstream.runtime.committing.watch import MissingWatch
 from tlstream.runtime.workers.reports import Feed, Receipt, Report
 from tlstream.store.parts import Part, read_table, table_part
 from tlstream.store.store import Manifest, Store
-from tlstream.store.upgrades import upgraded
 from tlstream.store.waiting.counts import JoinCounts
 from tlstream.tables.limits import MAX_CLASSES
 
@@ -50,7 +49,7 @@ class Ledger:
         if not manifest["job"]:
             return Ledger()
         return TypeAdapter(Ledger).validate_python(
-            orjson.loads(read_table(store, upgraded(store, manifest), "ledger")["json"][0].as_py())
+            orjson.loads(read_table(store, manifest, "ledger")["json"][0].as_py())
         )
 
     def to_part(self) -> Part:

@@ -22,9 +22,9 @@ class Identities:
     previous_at: np.ndarray
 
 
-def identify(room: WaitingRoom, rows: pa.Table, mends: np.ndarray) -> Identities:
+def identify(room: WaitingRoom, rows: pa.Table, mends: np.ndarray, may_repeat: np.ndarray) -> Identities:
     """Give each record its row number. One that `mends`, or is just like the last under its id, takes that one's."""
-    order = np.argsort(rows["key"].to_numpy(), kind="stable")
+    order = np.flatnonzero(may_repeat)[np.argsort(rows["key"].to_numpy()[may_repeat], kind="stable")]
     keys, prints, at = (rows[name].to_numpy()[order] for name in ("key", "fingerprint", "at"))
     first, places = np.r_[True, keys[1:] != keys[:-1]], np.arange(len(keys))
     stored = _latest(room, keys[first])[np.cumsum(first) - 1]
@@ -39,11 +39,15 @@ def identify(room: WaitingRoom, rows: pa.Table, mends: np.ndarray) -> Identities
     reused = follows & (numbers != previous("row", numbers))
     since_first = np.maximum.accumulate(np.where(reused, places, -1)) >= np.maximum.accumulate(places * first)
 
-    back = np.empty_like(order)
-    back[order] = places
-    rows = with_columns(rows, row=numbers[back], reused=(stored["reused"] | since_first)[back])
-    mended = follows & ~reused & ~repeated
-    return Identities(rows, reused[back], mended[back], repeated[back], previous("at", at)[back])
+    def placed(values: np.ndarray, others: np.ndarray | None = None) -> np.ndarray:
+        column = np.zeros(len(rows), values.dtype) if others is None else others.copy()
+        column[order] = values
+        return column
+
+    rows = with_columns(
+        rows, row=placed(numbers, rows["row"].to_numpy()), reused=placed(stored["reused"] | since_first)
+    )
+    return Identities(rows, *map(placed, (reused, follows & ~reused & ~repeated, repeated, previous("at", at))))
 
 
 def _latest(room: WaitingRoom, keys: np.ndarray) -> np.ndarray:

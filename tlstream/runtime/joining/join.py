@@ -12,6 +12,7 @@ from tlstream.runtime.joining.deadline import Deadline
 from tlstream.runtime.joining.editions import revise
 from tlstream.runtime.joining.identity import identify, rows_as_of
 from tlstream.runtime.joining.labelbook import LabelBatch, LabelBook
+from tlstream.runtime.joining.seen import SeenIds
 from tlstream.store.waiting.columns import NO_ROW, Rank, label_table, now_ms, split_code, with_columns
 from tlstream.store.waiting.log import Segment
 from tlstream.store.waiting.room import WaitingRoom
@@ -34,6 +35,7 @@ class Join:
         self.deadline: Deadline | None = None
         self.expected: Callable[[], np.ndarray] | None = None
         """The keys of the labels in files that are still to be read."""
+        self._seen = SeenIds(room)
         self._contested: list[np.ndarray] = []
         self._labels_read_at = now_ms()
         room.rows.on_eviction = self._evict
@@ -50,8 +52,10 @@ class Join:
         """
         identities = None
         if "mends" in rows.column_names:
-            identities = identify(self.room, rows.drop_columns("mends"), rows["mends"].fill_null(False).to_numpy())
-            rows = identities.rows
+            rows, mends = rows.drop_columns("mends"), rows["mends"].fill_null(False).to_numpy()
+            if (may_repeat := self._seen.may_repeat(rows["key"].to_numpy())).any():
+                identities = identify(self.room, rows, mends, may_repeat)
+                rows = identities.rows
         # Eviction waits until the labels that are already here have met their rows.
         self.room.rows.append(rows, evict=False)
         self._meet_pending(rows)

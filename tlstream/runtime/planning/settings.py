@@ -102,7 +102,9 @@ class Job(BaseModel):
     )
     until_caught_up: bool = Field(False, description="Stop at the Kafka offsets seen at the start.")
     from_version: PositiveInt | None = Field(None, description="Go back to this version, offsets too, and learn on.")
-    waiting_mb: float = Field(512, gt=0, description="Disk for rows that wait for labels, and as much for each log of labels.")
+    waiting_mb: float = Field(
+        512, gt=0, description="Disk for rows that wait for labels, and as much for each log of labels."
+    )
     max_rejected: float = Field(
         0.95, gt=0, le=1, description="Stop when more than this share of an input is rejected; 1 never stops."
     )

@@ -43,8 +43,11 @@ class Segment:
     def locate(self, wanted: np.ndarray, by: str) -> tuple[np.ndarray, np.ndarray]:
         """For sorted distinct values: the places in `wanted` of those that are here, and the last row with each."""
         if by not in self._indexes:
-            values, from_end = np.unique(self.table()[by].to_numpy()[::-1], return_index=True)
-            self._indexes[by] = values, (self.rows - 1 - from_end).astype(np.int32)
+            column = self.table()[by].to_numpy()
+            # Several times faster than np.unique, whose sort is stable.
+            order = np.argsort(column)
+            starts = np.flatnonzero(np.r_[True, np.diff(column[order]) != 0])
+            self._indexes[by] = column[order[starts]], np.maximum.reduceat(order, starts).astype(np.int32)
         values, rows = self._indexes[by]
         if len(values) < len(wanted):
             places = np.searchsorted(wanted, values).clip(max=len(wanted) - 1)
