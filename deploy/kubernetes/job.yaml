@@ -29,6 +29,9 @@ spec:
   entrypoint: tlstream run /etc/tlstream/job.toml
   # The driver dies with the head. Each retry is a new cluster, and the job resumes from the store.
   backoffLimit: 100
+  # In this mode a lost head fails the job at once, which is retried. In the default mode the job may instead fail
+  # with JobStatusCheckTimeoutExceeded, which KubeRay never retries.
+  submissionMode: SidecarMode
   shutdownAfterJobFinishes: true
   runtimeEnvYAML: |
     env_vars:

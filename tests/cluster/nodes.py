@@ -1,5 +1,7 @@
 """Start a Ray head and two worker nodes, print how to reach them, and keep them until standard input closes.
 
+Each line of input adds a node, as an autoscaler would.
+
 A process of its own, because Ray takes its settings from the environment at import and hands that on to its nodes.
 """
 
@@ -25,6 +27,7 @@ if __name__ == "__main__":
         workers = [cluster.add_node(num_cpus=1, dashboard_agent_listen_port=0, **small) for _ in range(2)]
         raylets = [node.all_processes["raylet"][0].process.pid for node in workers]
         print("nodes", json.dumps({"address": cluster.address, "raylets": raylets}), flush=True)
-        sys.stdin.read()
+        for _ in sys.stdin:
+            cluster.add_node(num_cpus=1, dashboard_agent_listen_port=0, **small)
     finally:
         cluster.shutdown()

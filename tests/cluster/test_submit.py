@@ -92,6 +92,8 @@ def test_the_package_is_shipped_from_a_wheel_install_and_the_exit_status_comes_b
     (site / ".gitignore").write_text("*")
     with open(site / "tlstream/errors.py", "a") as file:
         file.write("print('imported from', __file__)")
+    with open(site / "tlstream/runtime/workers/cluster.py", "a") as file:
+        file.write("NOTICE_SECONDS = 0")
     job = [ROOT / "jobs/files.toml", "--address", cluster.url, "--store", tmp_path / "store", "--ship=package"]
     done = command("submit", *job, "--workers=3", env=client, cwd=site)
     assert re.search(rf"imported from {cluster.home}\S+py_modules", done.stdout), done
@@ -119,14 +121,14 @@ def test_plain_ray_job_submit_learns_from_s3_into_s3(cluster, s3_server, bucket)
     assert np.mean(load(store).predict(table[1000:].drop(["quality"])) == truth) > np.bincount(truth).max() / len(truth)
 
 
-def test_losing_a_node_loses_no_row_and_stopping_commits_first(cluster, client, broker, bucket, tmp_path):
+def test_losing_a_node_or_s3_loses_no_row_and_stopping_commits_first(cluster, client, broker, bucket, tmp_path):
     stream, store, port = Stream(broker), f"s3://{bucket}/store", free_port()
     stream.send_some(source=3000, target=1000, labels=400)
     uris = [f"--{role}={broker.uri(topic)}" for role, topic in stream.topics.items()]
     submit = [*TLSTREAM, "submit", ROOT / "jobs/kafka.toml", "--address", cluster.url, "--ship=nothing"]
     with (
         Process([*submit, *uris, "--store", store, "--workers=2"], tmp_path / "job.log", env=client) as job,
-        Process([*TLSTREAM, "serve", store, "--port", port], tmp_path / "server.log"),
+        Process([*TLSTREAM, "serve", store, "--poll=0.5", "--port", port], tmp_path / "server.log"),
     ):
         stream.await_exact(store, job)
         nodes = [[raylet, *raylet.children(recursive=True)] for raylet in map(psutil.Process, cluster.raylets)]
@@ -139,6 +141,14 @@ def test_losing_a_node_loses_no_row_and_stopping_commits_first(cluster, client, 
         stream.send_some()
         version = stream.await_exact(store, job)["version"]
         assert "a new one goes on" in eventually(lambda: "died" in job.log and job.log)
+        assert "shares one until the cluster grows" in job.log
+        cluster.grow()
+        cluster.s3_proxy.fault = lambda method, path: 503
+        stream.send_some()
+        eventually(lambda: "waiting: s3://" in job.log)
+        cluster.s3_proxy.spoil("PUT", "versions/", "reset", "lost-500")
+        eventually(lambda: "has a CPU of its own again" in job.log)
+        stream.await_exact(store, job)
 
         def answers():
             records = [{name: row[name] for name in "abc"} for row in stream.unseen.to_pylist()]
@@ -162,3 +172,11 @@ def test_losing_a_node_loses_no_row_and_stopping_commits_first(cluster, client, 
     assert (code, "STOPPED" in metadata.decode()) == (200, True)
     for secret in (cluster.token, "my-own-secret", os.environ["AWS_SECRET_ACCESS_KEY"]):
         assert secret not in metadata.decode() + job.log
+
+
+def test_a_job_waits_for_a_cluster_that_grows(cluster, tmp_path):
+    job = ["run", ROOT / "jobs/files.toml", "--address", cluster.address, "--store", tmp_path / "store", "--workers=3"]
+    with Process([*TLSTREAM, *job], tmp_path / "log", env=cluster.environment) as running:
+        eventually(lambda: "waiting for 3 free CPUs" in running.log)
+        cluster.grow()
+        assert running.wait() == 0, running.log

@@ -3,11 +3,11 @@
 import logging
 import os
 import secrets
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from unittest import mock
 
 import psutil
 
@@ -15,6 +15,13 @@ from tlstream.errors import InputError, JobError
 from tlstream.runtime.workers.janitor import tended_folder
 from tlstream.store.backends import Folder
 from tlstream.store.store import Store
+
+log = logging.getLogger("tlstream")
+
+NOTICE_SECONDS = 15.0
+"""An autoscaler looks every 5 s, so a cluster that has not begun to grow by now will not."""
+GROWTH_SECONDS = 900.0
+"""New nodes may have to be bought, booted and given an image."""
 
 PRIVATE = {
     "RAY_AUTH_MODE": "token",
@@ -28,18 +35,34 @@ PRIVATE = {
 }
 
 
+_imported_for_loopback = False
+
+
+@contextmanager
+def _environment(**settings: str) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in settings}
+    os.environ.update(settings)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+
+
 @contextmanager
 def private_ray(actors: int) -> Iterator[None]:
     """A Ray that listens on loopback, takes a token, contacts nothing, and leaves neither process nor file."""
-    with tended_folder() as (scratch, hand_over), mock.patch.dict(os.environ, PRIVATE):
+    global _imported_for_loopback
+    _imported_for_loopback |= "ray" not in sys.modules
+    if not _imported_for_loopback:
+        log.warning("Ray was imported before the job began, so it may listen beyond loopback; it still wants a token")
+    with tended_folder() as (scratch, hand_over), _environment(**PRIVATE):
         import ray
 
         # No switch stops Ray from probing cloud metadata addresses, but it does not if this file is in HOME.
         Path(scratch, "ray_bootstrap_config.yaml").write_text("{}")
         try:
-            # If Ray had been imported already, this process has missed the variable that binds it to loopback.
-            loopback = mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
-            with mock.patch.dict(os.environ, HOME=scratch), loopback:
+            with _environment(HOME=scratch):
                 ray.init(
                     address="local",
                     num_cpus=actors,
@@ -66,8 +89,8 @@ def _end_autoscaler(scratch: str) -> None:
 
 
 @contextmanager
-def joined_ray(address: str, store: Store) -> Iterator[int]:
-    """Join a cluster, and give the number of its CPUs that are free."""
+def joined_ray(address: str, store: Store, wanted: int = 1) -> Iterator[int]:
+    """Join a cluster, let it grow if it has fewer than `wanted` CPUs free, and give the number that then are."""
     os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
     import ray
 
@@ -85,9 +108,31 @@ def joined_ray(address: str, store: Store) -> Iterator[int]:
         deadline = time.monotonic() + 3
         while free_cpus() < ray.cluster_resources().get("CPU", 0) and time.monotonic() < deadline:
             time.sleep(0.2)
-        yield free_cpus()
+        free = free_cpus()
+        yield wanted if free < wanted and _grows_to(wanted) else free
     finally:
         ray.shutdown()
+
+
+def _grows_to(cpus: int) -> bool:
+    """An autoscaler adds nodes only for work that is waiting, which a placement group stands for."""
+    import ray
+    from ray.autoscaler.v2.sdk import get_cluster_status
+
+    log.info("waiting for %d free CPU%s; an autoscaling cluster adds nodes now", cpus, "s" * (cpus > 1))
+    demand, began = ray.util.placement_group([{"CPU": 1}] * cpus), time.monotonic()
+    # Ray does not say whether a cluster can grow. One with no CPU at all is surely waiting for its workers.
+    patience = NOTICE_SECONDS if ray.cluster_resources().get("CPU") else GROWTH_SECONDS
+    try:
+        while not demand.wait(1):
+            status = get_cluster_status(ray.get_runtime_context().gcs_address)
+            if status.pending_launches or status.pending_nodes:
+                patience = GROWTH_SECONDS
+            if time.monotonic() - began > patience:
+                return False
+        return True
+    finally:
+        ray.util.remove_placement_group(demand)
 
 
 def free_cpus() -> int:

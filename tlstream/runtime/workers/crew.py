@@ -1,11 +1,12 @@
 """The job's shards and learner: calling them, keeping them busy, and replacing those that die."""
 
 import logging
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from tlstream.errors import JobError
 from tlstream.runtime.planning.phases import Orders
@@ -17,6 +18,16 @@ log = logging.getLogger("tlstream")
 AHEAD = 2
 """Steps that a shard may run ahead of the driver. This is all the queueing there is."""
 MOST_DEATHS = 5
+PLACEMENT_SECONDS = 8.0
+"""How long a replacement waits for a CPU of its own before a stand-in that shares one takes up its work."""
+
+
+class _Replacement(NamedTuple):
+    """A shard that has claimed a CPU and is not yet running. While it waits, an autoscaler sees the demand."""
+
+    host: Any
+    first_call: Any
+    deadline: float
 
 
 class Crew:
@@ -24,6 +35,7 @@ class Crew:
         self.hosts = hosts
         self.learner = self._new_learner()
         self.shards = [self._new_shard(cpus=1) for _ in range(workers)]
+        self._replacements: dict[int, _Replacement] = {}
 
     def _new_learner(self) -> Any:
         return self.hosts.start("tlstream.runtime.workers.learner", "Learner", cpus=0, spread=False)
@@ -75,6 +87,9 @@ class Crew:
         for lane in range(len(self.shards)):
             begin(lane)
         while calls:
+            for lane in filter(calls.__contains__, self._moved_shards()):
+                heads.pop(lane, None)
+                begin(lane)
             if awaited := {queue[0]: lane for lane, queue in calls.items() if lane not in heads}:
                 if (ready := self.hosts.first_done(list(awaited), timeout=0.05)) is None:
                     yield None
@@ -108,7 +123,27 @@ class Crew:
     def _replace_shard(self, lane: int, deaths: int, error: ActorLost) -> None:
         if deaths > MOST_DEATHS:
             raise JobError(f"worker {lane} died {deaths} times without getting further: {error}")
-        log.warning("worker %d died; a new one goes on from its last report", lane)
+        log.warning("worker %d died (%s); a new one goes on from its last report", lane, error)
         self.hosts.end(self.shards[lane])
-        # After the loss of a node there may be no CPU to claim, and Ray would wait for one for ever.
-        self.shards[lane] = self._new_shard(cpus=0)
+        if waiting := self._replacements.get(lane):
+            self.hosts.end(waiting.host)
+        host = self.shards[lane] = self._new_shard(cpus=1)
+        deadline = time.monotonic() + PLACEMENT_SECONDS
+        self._replacements[lane] = _Replacement(host, self.hosts.call(host, "look_at", []), deadline)
+
+    def _moved_shards(self) -> list[int]:
+        """After the loss of a node there may be no CPU to claim, and Ray would wait for one for ever."""
+        moved = []
+        for lane, (host, first_call, deadline) in list(self._replacements.items()):
+            if self.hosts.first_done([first_call], timeout=0) is not None:
+                del self._replacements[lane]
+                if self.shards[lane] is not host:
+                    log.info("worker %d has a CPU of its own again", lane)
+                    self.hosts.end(self.shards[lane])
+                    self.shards[lane] = host
+                    moved.append(lane)
+            elif self.shards[lane] is host and time.monotonic() > deadline:
+                log.warning("no CPU is free for worker %d, so it shares one until the cluster grows", lane)
+                self.shards[lane] = self._new_shard(cpus=0)
+                moved.append(lane)
+        return moved
