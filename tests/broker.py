@@ -61,15 +61,26 @@ class Broker:
         return name
 
     def send(self, topic, messages, partition=None, **settings):
-        """Send bytes, or None for a tombstone, to `partition` or to each in turn."""
+        """Send bytes, None for a tombstone, or (value, key), to `partition` or to each in turn."""
+        pairs = [each if isinstance(each, tuple) else (each, b"key" if each is None else None) for each in messages]
         with self.producer(**settings) as producer:
             targets = sorted(producer.partitions_for(topic)) if partition is None else [partition]
             receipts = [
-                producer.send(topic, message, b"key" if message is None else None, partition=targets[n % len(targets)])
-                for n, message in enumerate(messages)
+                producer.send(topic, *pair, partition=targets[n % len(targets)]) for n, pair in enumerate(pairs)
             ]
             for receipt in receipts:
                 receipt.get(60)
+
+    def received(self, topic):
+        """Every message that the topic holds, as a plain consumer sees it."""
+        from kafka import KafkaConsumer, TopicPartition
+
+        with KafkaConsumer(
+            bootstrap_servers=self.address, auto_offset_reset="earliest", fetch_max_wait_ms=20
+        ) as consumer:
+            places = [TopicPartition(topic, partition) for partition in consumer.partitions_for_topic(topic)]
+            consumer.assign(places)
+            return [next(consumer) for _ in range(sum(consumer.end_offsets(places).values()))]
 
 
 class OwnBroker(Broker):
@@ -77,9 +88,9 @@ class OwnBroker(Broker):
 
     user, password = "reader", "correct-horse-battery"
 
-    def __init__(self, folder, secure=True):
+    def __init__(self, folder, secure=True, beside=None):
         self.folder, self.secure = folder, secure
-        super().__init__(self.start())
+        super().__init__(self._script("join", beside.folder) if beside else self.start())
 
     def start(self):
         return self._script("start")
@@ -87,15 +98,19 @@ class OwnBroker(Broker):
     def kill(self):
         self._script("kill")
 
+    def stop_broker(self):
+        """Unlike a kill, this tells ZooKeeper at once."""
+        self._script("leave")
+
     def stop(self):
         self._script("stop")
 
     def listener(self, name):
         return (self.folder / f"{name}-address").read_text().strip()
 
-    def _script(self, verb):
+    def _script(self, verb, *rest):
         environment = os.environ | {"KAFKA_SASL": f"{self.user}:{self.password}" if self.secure else ""}
-        done = subprocess.run([SCRIPT, verb, self.folder], env=environment, capture_output=True, text=True)
+        done = subprocess.run([SCRIPT, verb, self.folder, *rest], env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 

@@ -4,7 +4,7 @@ import os
 import socket
 import subprocess
 import uuid
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -63,20 +63,26 @@ class S3Server:
         return name
 
 
-@pytest.fixture(scope="session")
-def s3_server(tmp_path_factory):
+@contextmanager
+def running_s3(folder):
     program = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tlstream/s3-server/bin/minio"
     if not program.exists():
         unavailable("no S3 server: run scripts/install-s3-server")
     # The AWS library reads this once, when it is first used.
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-    server = S3Server(program, tmp_path_factory.mktemp("s3"))
+    server = S3Server(program, folder)
     try:
         eventually(server.ready)
         yield server
     finally:
         server.process.kill()
         server.process.wait()
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    with running_s3(tmp_path_factory.mktemp("s3")) as server:
+        yield server
 
 
 @pytest.fixture

@@ -145,4 +145,5 @@ class Stream:
 
 def read_status(store):
     with suppress(InputError):
-        return status(Store(store))
+        found = status(Store(store))
+        return found if found["version"] else None

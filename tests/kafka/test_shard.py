@@ -32,7 +32,7 @@ def begun(tmp_path):
         start = warm_up(state)
         learner.begin(state.job, state.schema, None)
         state.parts["seeds"], _ = learner.seed_sources(start.samples, None)
-        shard.begin(state.orders(phases(start.feeds, live=True)[-1], 1, 0))
+        shard.begin(state.orders(phases(start.feeds, live=True, has_rows=False)[-1], 1, 0))
         return shard, state
 
     yield begun
@@ -49,9 +49,10 @@ def test_a_label_that_comes_with_its_row_is_corrected_by_a_later_one_on_any_part
                 message = json.dumps(record | {"quality": label}).encode()
                 producer.send(stream.topics["target"], message, partition=(number + age) % 2, timestamp_ms=now - age)
     (shard, state), arrivals = begun(stream), []
-    eventually(lambda: arrivals.extend(shard.step().arrivals) or sum(len(one.y) for one in arrivals) == 12)
-    lessons = [lesson for one in arrivals for lesson in state.join.add(one)]
-    learned = {key: label for lesson in lessons for key, label in zip(lesson.keys, lesson.y, strict=True)}
+    eventually(lambda: arrivals.extend(shard.step().arrivals) or sum(len(one.carried or ()) for one in arrivals) == 12)
+    for one in arrivals:
+        state.join.add_rows(one.rows, one.carried)
+    learned = {row: label for batch in state.join.batches() for row, label in zip(batch.rows, batch.y, strict=True)}
     assert list(learned.values()) == ["up"] * 6
 
 

@@ -1,4 +1,6 @@
 import contextlib
+import socket
+from collections import Counter
 
 import pyarrow as pa
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from starlette.exceptions import HTTPException
 
 from tlstream import InputError
+from tlstream.serving import bodies
 from tlstream.serving.bodies import Limits, arrow_table, json_table
 
 LIMITS = Limits(rows=100, body_bytes=10_000)
@@ -30,10 +33,12 @@ def test_the_row_limit_counts_exactly_however_a_stream_is_cut(rows, chunk):
             arrow_table(stream(table, chunk), LIMITS)
 
 
-@pytest.mark.parametrize("column", [pa.array([0.0] * 50), pa.array(["a" * 50]).dictionary_encode()])
-def test_a_compressed_stream_is_refused_unread(column):
-    with pytest.raises(HTTPException, match="415"):
-        arrow_table(stream(pa.table({"x": column}), compression="zstd"), LIMITS)
+@pytest.mark.parametrize("code", [lambda column: column, pa.Array.dictionary_encode])
+def test_a_compressed_stream_counts_at_its_unpacked_size(code):
+    small, large = (pa.table({"x": code(pa.array(["a" * size]))}) for size in (5000, 50_000))
+    assert arrow_table(stream(small, compression="zstd"), LIMITS) == small
+    with pytest.raises(HTTPException, match="413"):
+        arrow_table(stream(large, compression="zstd"), LIMITS)
 
 
 @pytest.mark.parametrize("kind", ["dictionary", "view"])
@@ -82,3 +87,18 @@ def test_a_damaged_stream_is_refused_or_read_as_a_valid_table(data):
         table = arrow_table(bytes(body[: data.draw(st.sampled_from([None, 300, 50]))]), LIMITS)
         table.validate(full=True)
         assert len(table) <= LIMITS.rows
+
+
+def test_stalled_uploads_share_a_budget_and_are_ended_by_a_deadline(serve, store, monkeypatch):
+    monkeypatch.setattr(bodies, "BODY_SECONDS", 1.5)
+    client, size = serve(store, body_bytes=1 << 18), (1 << 18) - 10
+    assert client("/v2/health/ready").code == 200
+    with contextlib.ExitStack() as sockets:
+        uploads = [sockets.enter_context(socket.create_connection(("127.0.0.1", client.port), 30)) for _ in range(12)]
+        for upload in uploads:
+            upload.sendall(b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % (size + 1))
+            upload.sendall(b" " * size)
+        assert client("/predict", b"[]").code == 200
+        codes = Counter(int(upload.recv(12)[9:]) for upload in uploads)
+    assert codes.keys() == {408, 503} and codes[408] <= bodies.BODIES_AT_ONCE
+    assert client("/predict", b"[" + b" " * size + b"]").code == 200

@@ -31,7 +31,9 @@ def feed(
     rate: Annotated[float | None, typer.Option(help="Rows a second; by default as fast as they go.")] = None,
     create: Annotated[bool, typer.Option("--create", help="Make the topic if there is none.")] = False,
     partitions: Annotated[int, typer.Option(min=1, max=10_000, help="The partitions of a topic that is made.")] = 4,
-    id: Annotated[str | None, typer.Option(help="A column of ids to keep as spelled, if not named like one.")] = None,
+    id: Annotated[
+        str | None, typer.Option(help="A column of ids: kept as spelled, and each JSON message's key.")
+    ] = None,
     **flags: Any,
 ) -> None:
     """Send a file's rows to a Kafka topic.

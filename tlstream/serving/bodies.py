@@ -1,21 +1,27 @@
 """Request bodies to rows, within stated limits that are checked before the rows cost anything."""
 
-import struct
-from collections import Counter
+import asyncio
 from typing import Any, NamedTuple
 
-import numpy as np
 import orjson
 import pyarrow as pa
-import pyarrow.compute as pc
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from tlstream.errors import InputError
+from tlstream.io.codecs.arrow import STREAM, TooLargeError, read_arrow
 from tlstream.tables.frames import to_arrow
 
 ARROW = "application/vnd.apache.arrow.stream"
-ARROW_START = b"\xff\xff\xff\xff"
+ARROW_START = STREAM
+
+BODY_SECONDS = 30.0
+BODIES_AT_ONCE = 8
+"""The bodies that are still arriving may together hold this many of the largest."""
+FREE_BYTES = 64 << 10
+"""So much of each body is outside that budget, so that stalled uploads cannot keep small requests out."""
+
+_CLOSE = {"Connection": "close"}
 
 
 class Limits(NamedTuple):
@@ -36,19 +42,35 @@ class Limits(NamedTuple):
 
     def check_bytes(self, size: int, what: str = "the body") -> None:
         if size > self.body_bytes:
-            raise HTTPException(413, f"{what} is over {self.body_bytes:,} bytes; split it, or raise --max-body-mb")
+            raise self.too_large(what)
+
+    def too_large(self, what: str) -> HTTPException:
+        return HTTPException(413, f"{what} is over {self.body_bytes:,} bytes; split it, or raise --max-body-mb")
 
 
 async def read_body(request: Request, limits: Limits) -> bytes:
     if request.headers.get("content-encoding", "identity") != "identity":
         raise HTTPException(415, "the Content-Encoding header names a compression; send the body uncompressed")
     limits.check_bytes(int(request.headers.get("content-length", 0)))
-    chunks, size = [], 0
-    async for chunk in request.stream():
-        size += len(chunk)
-        limits.check_bytes(size)
-        chunks.append(chunk)
-    return b"".join(chunks)
+    shared, chunks, size, charged = request.app.state, [], 0, 0
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            async for chunk in request.stream():
+                size += len(chunk)
+                limits.check_bytes(size)
+                if size > FREE_BYTES:
+                    shared.arriving_bytes, charged = getattr(shared, "arriving_bytes", 0) + size - charged, size
+                    if shared.arriving_bytes > BODIES_AT_ONCE * limits.body_bytes:
+                        raise HTTPException(503, "too many large bodies are arriving; try again", {"Retry-After": "1"})
+                chunks.append(chunk)
+        return b"".join(chunks)
+    except TimeoutError:
+        raise HTTPException(408, f"the body did not arrive within {BODY_SECONDS:g} s; split it", _CLOSE) from None
+    finally:
+        # An exception's traceback would keep the chunks until the next collection.
+        chunks.clear()
+        if charged:
+            shared.arriving_bytes -= charged
 
 
 def parse_json(text: bytes) -> Any:
@@ -77,65 +99,8 @@ def json_table(body: bytes, limits: Limits) -> pa.Table:
 def arrow_table(body: bytes, limits: Limits) -> pa.Table:
     """An Arrow IPC stream, in which a few bytes can stand for gigabytes."""
     try:
-        limits.check_rows(sum(map(_declared_rows, pa.ipc.MessageReader.open_stream(body))))
-        table = pa.ipc.open_stream(body).read_all()
-        table.validate(full=True)
-        columns = zip(table.column_names, table.columns, strict=True)
-        size = sum(_written_out(name, chunk) for name, column in columns for chunk in column.chunks)
-    except (pa.ArrowException, OSError, struct.error, UnicodeDecodeError) as error:
-        raise InputError(f"the body is not an Arrow IPC stream: {str(error).splitlines()[0]}") from None
-    if twice := [name for name, count in Counter(table.column_names).items() if count > 1]:
-        raise InputError(f"the stream has several columns named {twice[0]!r}; keep one")
-    limits.check_bytes(size, "the stream, once its repeats are written out,")
+        table = read_arrow(body, limits.body_bytes, value_bytes=1)
+    except TooLargeError:
+        raise limits.too_large("the stream, once it is unpacked and its repeats are written out,") from None
+    limits.check_rows(len(table))
     return table
-
-
-def _declared_rows(message: pa.ipc.Message) -> int:
-    """Read a batch's length from its header (Message.fbs), which pyarrow shows only after it has inflated the batch."""
-    header = message.metadata.to_pybytes()
-
-    def field(table: int, number: int) -> int | None:
-        offsets = table - struct.unpack_from("<i", header, table)[0]
-        if 4 + 2 * number >= struct.unpack_from("<H", header, offsets)[0]:
-            return None
-        offset = struct.unpack_from("<H", header, offsets + 4 + 2 * number)[0]
-        return table + offset if offset else None
-
-    def child(pointer: int | None) -> int:
-        if pointer is None:
-            raise struct.error("a message has no header")
-        return pointer + struct.unpack_from("<I", header, pointer)[0]
-
-    if message.type not in ("record batch", "dictionary"):
-        return 0
-    batch = child(field(child(0), 2))
-    if message.type == "dictionary":
-        batch = child(field(batch, 1))
-    # Before format V5, compression was named elsewhere.
-    if field(batch, 3) is not None or message.metadata_version != pa.ipc.MetadataVersion.V5:
-        raise HTTPException(415, "the Arrow stream is compressed, or older than format V5; write it uncompressed")
-    length = field(batch, 0)
-    return struct.unpack_from("<Q", header, length)[0] if length and message.type == "record batch" else 0
-
-
-def _written_out(name: str, array: pa.Array) -> int:
-    """A byte for each value, or its text's length. Dictionaries, views and nulls hold far less than they stand for."""
-    if isinstance(array, pa.ExtensionArray):
-        return _written_out(name, array.storage)
-    if isinstance(array, pa.StructArray):
-        return len(array) + sum(_written_out(name, array.field(n)) for n in range(array.type.num_fields))
-    if isinstance(array, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
-        return len(array) + _written_out(name, array.values)
-    coded = isinstance(array, pa.DictionaryArray)
-    values = array.dictionary if coded else array
-    if values.type.num_fields or isinstance(values, pa.DictionaryArray | pa.ExtensionArray):
-        raise InputError(f"column {name!r} has the type {array.type}, which cannot be read; cast it or leave it out")
-    if pa.types.is_string_view(values.type) or pa.types.is_binary_view(values.type):
-        # Each view is four 32-bit words, of which the first is its length.
-        words = np.frombuffer(values.buffers()[1], "<u4", 4 * len(values))
-        lengths = pa.array(words[::4], mask=values.is_null().to_numpy(zero_copy_only=False))
-    elif "string" in str(values.type) or "binary" in str(values.type):
-        lengths = pc.binary_length(values)
-    else:
-        return len(array)
-    return max(len(array), pc.sum(lengths.take(array.indices) if coded else lengths).as_py() or 0)

@@ -14,7 +14,7 @@ from tlstream.errors import InputError
 from tlstream.query.status import status
 from tlstream.serving.served import Served
 from tlstream.store.backends import Pace
-from tlstream.store.models import load
+from tlstream.store.models import Loader, load
 from tlstream.store.store import Store
 
 CACHED_VERSIONS = 4
@@ -26,15 +26,16 @@ log = logging.getLogger("tlstream.serving")
 
 
 class Follower:
-    """Holds the store's current version in `served`. Where it cannot, `problem` says why."""
+    """Holds the store's current version, or the one given, in `served`. Where it cannot, `problem` says why."""
 
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, store: Store, version: int | None = None) -> None:
+        self.store, self._version = store, version
         store.files.wait_out_outages(OUTAGE_SECONDS)
         self.served: Served | None = None
         self.problem: str | None = "the model is still loading"
         self._loaded: tuple[int, float] | None = None
         self._tried: set[int] = set()
+        self._loader = Loader(store)
         self._cached = lru_cache(CACHED_VERSIONS)(self._load)
 
     def current(self) -> Served:
@@ -68,10 +69,10 @@ class Follower:
         """Swap to the current version if it is new, and can be read and can predict."""
         problem = None
         try:
-            self._swap(None)
+            self._swap(self._version)
         except Exception as error:  # Whatever is wrong with the store, the last good model must go on answering.
             problem = _explain(error)
-            if self.served is None:
+            if self.served is None and self._version is None:
                 self._fall_back()
             if self.served:
                 problem = f"version {self.served.version} answers, because the current one cannot: {problem}"
@@ -117,7 +118,7 @@ class Follower:
     def _swap(self, version: int | None) -> None:
         identity = self._identity(version)
         if identity != self._loaded:
-            self.served, self._loaded = self._load(*identity), identity
+            self.served, self._loaded = Served(identity[0], self._loader.load(identity[0])), identity
 
     def _identity(self, version: int | None) -> tuple[int, float]:
         """A store that is deleted and made again reuses its numbers, so the time is part of a version's name."""

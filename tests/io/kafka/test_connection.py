@@ -1,6 +1,7 @@
 """Signing in, and what the user is told when that fails."""
 
 import logging
+import os
 import pickle
 import socket
 import threading
@@ -8,6 +9,7 @@ import traceback
 
 import pytest
 
+from tests.registry import unsigned_token
 from tlstream.errors import InputError
 from tlstream.io.kafka import connection
 from tlstream.io.kafka.options import KEY_PASSWORD, PASSWORD
@@ -53,6 +55,37 @@ def test_each_way_in_works_and_keeps_its_secret(own_broker, name, way, opened, d
     topic = open_topic(f"kafka://{own_broker.listener(listener)}/{name}", KafkaOptions(**options))
     assert sum(len(block.table) for block in drain(opened(topic))) == 1
     assert own_broker.password not in f"{topic!r} {pickle.dumps(topic)} {topic.mark(None, {})} {caplog.text}"
+
+
+def test_a_token_comes_from_an_issuer_or_from_a_file(own_broker, name, registry, tmp_path, monkeypatch):
+    uri, trust = f"kafka://{own_broker.listener('sasl_ssl')}/{name}", {"ca_file": str(own_broker.folder / "tls/ca.pem")}
+    issued = KafkaOptions(**trust, token_url=f"{registry.url}/token", user="client", sasl_extension=["pool=one"])
+    registry.login = "client:the-secret"
+    monkeypatch.setenv(PASSWORD, "wrong-secret")
+    with pytest.raises(InputError, match="gives the client 'client' no token"):
+        open_topic(uri, issued)
+    monkeypatch.setenv(PASSWORD, "the-secret")
+    assert len(open_topic(uri, issued).sample(5)) == 1
+    assert len(registry.requests) == 2
+
+    kept = KafkaOptions(**trust, sasl_mechanism="OAUTHBEARER", password_file=str(tmp_path / "token"))
+    (tmp_path / "token").write_text(unsigned_token(seconds=-300))
+    with pytest.raises(InputError, match="refused the OAuth token"):
+        open_topic(uri, kept)
+    (tmp_path / "token").write_text(unsigned_token())
+    assert len(open_topic(uri, kept).sample(5)) == 1
+
+
+def test_msk_iam_is_offered_to_the_broker_once_aws_has_credentials(own_broker, name, bucket, monkeypatch):
+    uri = f"kafka://{own_broker.listener('sasl_ssl')}/{name}"
+    options = KafkaOptions(sasl_mechanism="AWS_MSK_IAM", ca_file=str(own_broker.folder / "tls/ca.pem"))
+    with pytest.raises(InputError, match=r"refused this AWS identity|does not offer SASL AWS_MSK_IAM"):
+        open_topic(uri, options)
+    monkeypatch.delenv("AWS_REGION")
+    monkeypatch.delenv("AWS_DEFAULT_REGION")
+    monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
+    with pytest.raises(InputError, match="needs AWS credentials and a region"):
+        open_topic(uri, options)
 
 
 def test_the_password_may_come_from_a_file(own_broker, name, tmp_path, monkeypatch):

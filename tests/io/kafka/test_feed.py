@@ -9,20 +9,22 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kafka import KafkaConsumer, TopicPartition
+from kafka.admin import (
+    ACL,
+    ACLOperation,
+    ACLPermissionType,
+    ConfigResource,
+    ConfigResourceType,
+    ResourcePattern,
+    ResourceType,
+)
 
+from tests.broker import eventually
 from tlstream.cli.main import main
 from tlstream.errors import InputError
 from tlstream.io.kafka.feed import feed
 from tlstream.io.kafka.options import KafkaAccess
 from tlstream.io.kafka.payloads import arrow_messages, json_messages, typed
-
-
-def received(broker, name):
-    with KafkaConsumer(bootstrap_servers=broker.address, auto_offset_reset="earliest") as consumer:
-        places = [TopicPartition(name, partition) for partition in consumer.partitions_for_topic(name)]
-        consumer.assign(places)
-        return [next(consumer) for _ in range(sum(consumer.end_offsets(places).values()))]
 
 
 def command(*arguments):
@@ -40,7 +42,7 @@ def test_a_csv_file_arrives_as_typed_json_with_its_ids_intact(broker, tmp_path, 
     )
     name = f"made-{time.time_ns()}"
     assert command(file, broker.uri(name), "--create", "--partitions=2", "--format=json", "--id=serial") == 0
-    messages = sorted(received(broker, name), key=lambda message: message.partition)
+    messages = sorted(broker.received(name), key=lambda message: message.key, reverse=True)
     assert [message.value.decode() for message in messages] == [
         '{"order_id":"1.10","serial":"2.50","zip":"007","big":"12345678901234567890","count":3,"pH":3.2,"kind":"a"}',
         '{"order_id":"1.1","serial":"2.5","zip":"120","big":"12345678901234567891","count":null,"pH":-0.001,"kind":"b"}',
@@ -58,17 +60,36 @@ def test_arrow_messages_fit_the_topics_own_limit_and_fill_every_partition(broker
     name = broker.topic(partitions=3, **{"max.message.bytes": "20000"})
     table = pa.table({"n": np.arange(20_000), "note": ["x" * (3000 if n % 997 == 0 else 1) for n in range(20_000)]})
     assert feed([table], broker.uri(name), KafkaAccess(), format="arrow") == 20_000
-    messages = received(broker, name)
+    messages = broker.received(name)
     assert pa.concat_tables(pa.ipc.open_stream(m.value).read_all() for m in messages).sort_by("n").equals(table)
     assert np.ptp(list(Counter(message.partition for message in messages).values())) <= 1
     with pytest.raises(InputError, match="one row makes a message of"):
         feed([pa.table({"note": ["x" * 30_000]})], broker.uri(name), KafkaAccess(), format="json")
 
 
+@pytest.mark.parametrize("format", ["json", "arrow"])
+def test_on_a_compacted_topic_no_message_hides_another(broker, format):
+    name = broker.topic(**{"cleanup.policy": "compact"})
+    for _ in range(2):
+        assert feed([pa.table({"n": [1, 1, 1]})], broker.uri(name), KafkaAccess(), format=format) == 3
+    keys = [message.key for message in broker.received(name)]
+    assert len(set(keys)) == len(keys) == {"json": 6, "arrow": 2}[format]
+
+
+def test_the_right_to_write_is_enough(own_broker):
+    name = own_broker.topic()
+    topic = ResourcePattern(ResourceType.TOPIC, name)
+    with own_broker.admin() as admin:
+        admin.create_acls([ACL("User:*", "*", ACLOperation.WRITE, ACLPermissionType.ALLOW, topic)])
+        settings = ConfigResource(ConfigResourceType.TOPIC, name)
+        eventually(lambda: not admin.describe_configs([settings], config_filter="all")["topic"][name])
+    assert feed([pa.table({"n": [1, 2]})], own_broker.uri(name), KafkaAccess()) == 2
+
+
 def test_timestamps_keep_the_files_order_across_partitions_so_that_a_correction_wins(broker):
     name = broker.topic(partitions=3)
     feed([pa.table({"n": range(2000)})], broker.uri(name), KafkaAccess(), format="json")
-    messages = sorted(received(broker, name), key=lambda message: (message.timestamp, message.partition))
+    messages = sorted(broker.received(name), key=lambda message: (message.timestamp, message.partition))
     assert [json.loads(message.value)["n"] for message in messages] == list(range(2000))
     assert min(Counter(message.partition for message in messages).values()) > 400
 
@@ -77,7 +98,7 @@ def test_timestamps_keep_the_files_order_across_partitions_so_that_a_correction_
 def test_a_rate_spreads_the_rows_over_time(broker, format):
     name = broker.topic()
     assert feed([pa.table({"n": range(300)})], broker.uri(name), KafkaAccess(), format=format, rate=500) == 300
-    times = [message.timestamp for message in received(broker, name)]
+    times = [message.timestamp for message in broker.received(name)]
     assert len(times) >= 12
     assert times[-1] - times[0] >= 400
 

@@ -12,14 +12,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.broker import arrow
-from tlstream.io.kafka.batches import TOMBSTONE, Run
-from tlstream.io.kafka.messages import decode
+from tlstream.io.kafka.consuming import DAMAGED, Run
+from tlstream.io.kafka.messages import Decoder
+from tlstream.io.kafka.options import KafkaOptions
 
 TABLE = pa.table({"x": np.arange(50.0), "kind": pa.array(["a", "b"] * 25).dictionary_encode(), "name": ["é"] * 50})
 
 
 def decoded(span, offsets, values):
-    return list(decode("t/0", Run(span, np.array(offsets, int), np.zeros(len(offsets), int), values)))
+    run = Run(span, np.array(offsets, int), np.zeros(len(offsets), int), [None] * len(values), values)
+    return list(Decoder(KafkaOptions()).blocks("t/0", run))
 
 
 def only(message):
@@ -92,7 +94,13 @@ KINDS = {
     "other batch": (arrow(pa.table({"id": [1, 2], "y": [0, 1]})), 2),
     "twice named": (arrow(pa.table([[1], [2]], ["x", "x"])), None),
     "cut batch": (arrow(TABLE)[:-40], None),
-    "tombstone": (TOMBSTONE, None),
+    "tombstone": (None, None),
+    "damaged": (DAMAGED, None),
+    "with NaN": (b'{"x": NaN, "op": "u"}', 1),
+    "framed": (b'\0\0\0\0\7{"x": 1}', 1),
+    "framed Avro": (b"\0\0\0\0\7\2", None),
+    "Connect": (b'{"schema": null, "payload": {"x": 1}}', 1),
+    "bad Connect": (b'{"schema": {"fields": [7]}, "payload": {"x": 1}}', None),
     "empty": (b"", None),
     "text": (b"\xff\xfenot json", None),
     "number": (b"7", None),

@@ -142,7 +142,7 @@ def test_a_small_topic_is_sampled_whole_whatever_its_messages(broker):
 def test_a_topic_in_another_format_is_refused_with_the_reason(broker):
     name = broker.topic()
     broker.send(name, [b"\x00\x00\x00\x00\x01avro"] * 200)
-    with pytest.raises(InputError, match=r"none of 200 messages.*JSON"):
+    with pytest.raises(InputError, match=r"none of 200 messages.*--kafka-registry"):
         topic_of(broker, name).sample(1000)
 
 

@@ -125,10 +125,14 @@ class Connection:
     def _diagnosis(self, error: Exception) -> str:
         where, options = f"Kafka at {self.servers}", self.options
         if isinstance(error, errors.SaslAuthenticationFailedError):
+            if options.mechanism == "AWS_MSK_IAM":
+                return f"{where} refused this AWS identity. Check the IAM port, the region, and kafka-cluster:Connect."
+            if options.mechanism == "OAUTHBEARER":
+                return f"{where} refused the OAuth token. Check its expiry, --kafka-scope and --kafka-sasl-extension."
             origin = "the password file" if options.password_file else PASSWORD
             return f"{where} refused the password of the user {options.user!r}. Check --kafka-user and {origin}."
         if isinstance(error, errors.UnsupportedSaslMechanismError):
-            return f"{where} does not offer SASL {options.sasl_mechanism}. Choose another --kafka-sasl-mechanism."
+            return f"{where} does not offer SASL {options.mechanism}. Choose another --kafka-sasl-mechanism."
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             return (
                 f"{where} has a certificate that is not trusted ({_words(error)}). Check the host and --kafka-ca-file."

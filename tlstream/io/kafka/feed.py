@@ -1,28 +1,22 @@
 """Send rows to a topic."""
 
 import math
+import secrets
 import time
-from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from itertools import repeat
-from typing import Any, Literal
+from contextlib import closing, suppress
+from itertools import count, repeat
 
 import pyarrow as pa
 from kafka import KafkaAdminClient, errors
-from kafka.admin import ConfigResource, ConfigResourceType
 
 from tlstream.errors import InputError, JobError
 from tlstream.io.kafka.connection import Connection
 from tlstream.io.kafka.options import KafkaAccess
-from tlstream.io.kafka.payloads import arrow_messages, json_messages, typed
-from tlstream.io.kafka.survey import survey
+from tlstream.io.kafka.payloads import WRITERS, Format, typed
+from tlstream.io.kafka.sending import Sender
+from tlstream.io.kafka.survey import settled_survey
 
-Format = Literal["arrow", "json"]
-
-_DEFAULT_LIMIT = 1_000_000
-_ENVELOPE = 128
-_UNCONFIRMED_BYTES = 8 << 20
 _TICK = 0.05
 _LONGEST_TURN = {"arrow": 1, "json": 512}
 
@@ -40,6 +34,7 @@ def feed(
 ) -> int:
     """Send every row once, dealing messages to the partitions in turn, and return how many rows the broker confirmed.
 
+    With `id_name`, a JSON message's key is its id, which then chooses its partition.
     `rate` is in rows a second. With `create`, a topic that does not exist is made, with `partitions` partitions.
     """
     if rate is not None and not 0 < rate < math.inf:
@@ -48,40 +43,28 @@ def feed(
     with connection.admin() as admin:
         if create:
             _create(connection, admin, partitions)
-        targets, limit = list(survey(connection, admin).spans), _size_limit(connection, admin)
-    write = arrow_messages if format == "arrow" else json_messages
-    pieces = _paced((typed(table, id_name) for table in tables if len(table)), rate)
-    producer = connection.producer(
-        batch_size=min(limit, 1 << 18), linger_ms=5, max_request_size=2 * limit, delivery_timeout_ms=60_000
-    )
-    unconfirmed: deque[tuple[Any, int, int]] = deque()
-    confirmed = held = 0
-
-    def confirm(down_to: int) -> None:
-        # The producer would queue without bound.
-        nonlocal confirmed, held
-        while held > down_to:
-            receipt, size, rows = unconfirmed.popleft()
-            receipt.get()
-            confirmed, held = confirmed + rows, held - size
-
-    try:
-        turns = _turns(targets, _LONGEST_TURN[format])
-        for message, rows in (each for piece in pieces for each in write(piece, limit - _ENVELOPE)):
-            receipt = producer.send(connection.topic, message, partition=next(turns))
-            unconfirmed.append((receipt, len(message) + 1024, rows))
-            held += len(message) + 1024
-            confirm(_UNCONFIRMED_BYTES)
-        confirm(0)
-    except errors.KafkaError as error:
-        raise JobError(
-            f"Kafka at {connection.servers} confirmed the first {confirmed:,} rows and then failed ({error}). "
-            "Some later rows may have arrived too."
-        ) from None
-    finally:
-        with suppress(errors.KafkaTimeoutError):
-            producer.close(timeout=5)
-    return confirmed
+        targets, sender = list(settled_survey(connection, admin).spans), Sender(connection, admin)
+    turns = _turns(targets, _LONGEST_TURN[format])
+    # A compacted topic refuses a message without a key, and keeps only the last of those that share one.
+    run = secrets.token_hex(4).encode()
+    keys = (b"%b-%d" % (run, number) for number in count())
+    with closing(sender):
+        try:
+            for piece in _paced((typed(table, id_name) for table in tables if len(table)), rate):
+                keyed = format == "json" and id_name in piece.column_names
+                ids = iter(piece[id_name].cast(pa.string()).to_pylist() if keyed else ())
+                for message, rows in WRITERS[format](piece, sender.room):
+                    if own := next(ids, None):
+                        sender.send(message, own.encode(), rows)
+                    else:
+                        sender.send(message, next(keys), rows, next(turns))
+            sender.confirm()
+        except errors.KafkaError as error:
+            raise JobError(
+                f"Kafka at {connection.servers} confirmed the first {sender.confirmed:,} rows and then failed "
+                f"({error}). Some later rows may have arrived too."
+            ) from None
+    return sender.confirmed
 
 
 def _turns(partitions: list[int], longest: int) -> Iterator[int]:
@@ -120,15 +103,3 @@ def _create(connection: Connection, admin: KafkaAdminClient, partitions: int) ->
         with suppress(errors.TopicAlreadyExistsError):
             admin.create_topics({connection.topic: shape})
         admin.wait_for_topics([connection.topic])
-
-
-def _size_limit(connection: Connection, admin: KafkaAdminClient) -> int:
-    """Larger messages are no faster, so a generous topic is not taken at its word."""
-    resource = ConfigResource(ConfigResourceType.TOPIC, connection.topic, ["max.message.bytes"])
-    with connection.explained():
-        try:
-            settings = admin.describe_configs([resource], config_filter="all")["topic"][connection.topic]
-            return min(int(settings["max.message.bytes"]["value"]), _DEFAULT_LIMIT)
-        except (errors.AuthorizationError, KeyError):
-            # The right to write does not include the right to read a topic's settings.
-            return _DEFAULT_LIMIT

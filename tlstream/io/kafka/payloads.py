@@ -3,12 +3,15 @@
 import math
 import re
 from collections.abc import Iterator
+from typing import Literal
 
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tlstream.errors import InputError
+
+Format = Literal["arrow", "json"]
 
 # Whole numbers that a float holds exactly. Longer ones, and ones with leading zeros, are names and not amounts.
 _WHOLE = r"(0|-?[1-9]\d{0,14})"
@@ -77,6 +80,9 @@ def arrow_messages(table: pa.Table, limit: int) -> Iterator[tuple[bytes, int]]:
             raise _too_wide(message.size, limit)
         else:
             rows = max(len(part) * limit * 9 // (10 * message.size), 1)
+
+
+WRITERS = {"arrow": arrow_messages, "json": json_messages}
 
 
 def _too_wide(size: int, limit: int) -> InputError:

@@ -9,16 +9,15 @@ import pyarrow as pa
 
 from tlstream.errors import InputError
 from tlstream.io.blocks import Block, Span
-from tlstream.io.kafka.batches import Message, Run
 from tlstream.io.kafka.connection import Connection
-from tlstream.io.kafka.fetching import browse, browser
-from tlstream.io.kafka.messages import decode
+from tlstream.io.kafka.consuming import Message, Run, browse, browser
+from tlstream.io.kafka.messages import NO_REGISTRY, Decoder
 
 STRETCHES = 32
 _HOPELESS = 100
 
 
-def sample_topic(connection: Connection, spans: dict[int, Span], rows: int) -> pa.Table:
+def sample_topic(connection: Connection, decoder: Decoder, spans: dict[int, Span], rows: int) -> pa.Table:
     """Cut the partitions into stretches of like length, and read on in each in turn until there are enough rows."""
     total = sum(stop - start for start, stop in spans.values())
     stretches = [
@@ -36,7 +35,7 @@ def sample_topic(connection: Connection, spans: dict[int, Span], rows: int) -> p
         while stretches and wanted > 0 and reasons.total() < 10 * max(rows, _HOPELESS):
             share, unread = -(-wanted // len(stretches)), []
             for partition, (start, stop) in stretches:
-                blocks = list(_opening(browse(connection, consumer, partition, (start, stop)), share))
+                blocks = list(_opening(decoder, browse(connection, consumer, partition, (start, stop)), share))
                 for block in blocks:
                     found[partition, block.span[0]] = _thin(block.table, rows)
                     reasons.update(reject.reason for reject in block.rejects)
@@ -45,20 +44,20 @@ def sample_topic(connection: Connection, spans: dict[int, Span], rows: int) -> p
                     unread.append((partition, (blocks[-1].span[1], stop)))
             stretches = unread
     tables = [found[place] for place in sorted(found) if len(found[place])]
-    if not tables and reasons.total() >= _HOPELESS:
+    if not tables and (reasons.total() >= _HOPELESS or NO_REGISTRY in reasons):
         raise InputError(
             f"none of {reasons.total()} messages drawn from the topic {connection.topic!r} holds a row; most are "
-            f"rejected as: {reasons.most_common(1)[0][0]}. Send JSON records, JSON arrays or Arrow IPC batches."
+            f"rejected as: {reasons.most_common(1)[0][0]}. A topic may hold JSON, Arrow, Avro or Protobuf."
         )
     return _thin(_stack(tables), rows)
 
 
-def _opening(stream: Iterator[Message], share: int) -> Iterator[Block]:
+def _opening(decoder: Decoder, stream: Iterator[Message], share: int) -> Iterator[Block]:
     """The first messages that hold `share` records between them."""
     records = count = 0
     while records < share and (some := list(islice(stream, max((share - records) * count // max(records, 1), 1)))):
-        (offsets, sent, values), count = zip(*some, strict=True), count + len(some)
-        for block in decode("", Run((offsets[0], offsets[-1] + 1), np.array(offsets), np.array(sent), list(values))):
+        count += len(some)
+        for block in decoder.blocks("", Run.of((some[0].offset, some[-1].offset + 1), some)):
             records += len(block.table) + len(block.rejects)
             yield block
             if records >= share:

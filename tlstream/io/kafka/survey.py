@@ -1,90 +1,85 @@
-"""How a topic stands, and whether it is still the one that a job has been reading."""
+"""How a topic stands now: its partitions, their leaders and their offsets."""
 
 import difflib
-from collections.abc import Mapping
+import time
+from collections import defaultdict
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-import xxhash
-from kafka import KafkaAdminClient, KafkaConsumer, OffsetSpec, TopicPartition, errors
+from kafka import KafkaAdminClient, OffsetSpec, TopicPartition, errors
 
-from tlstream.errors import InputError, UnreachableError
+from tlstream.errors import UnreachableError
 from tlstream.io.blocks import Span
-from tlstream.io.kafka.batches import TOMBSTONE
 from tlstream.io.kafka.connection import Connection
-from tlstream.io.kafka.fetching import browse, browser
+
+ELECTION_SECONDS = 30.0
+"""A cluster takes up to 18 s by default to miss a broker, and then elects new leaders."""
+_PAUSE_SECONDS = 0.25
+
+
+class NoLeaderError(UnreachableError):
+    """Brokers answer, but none serves the topic, as during an election."""
 
 
 class Survey(NamedTuple):
     identity: str | None
     """The id that brokers give a topic, from Kafka 2.8 on."""
     spans: dict[int, Span]
-    """For each partition, the offsets that can be read: those not deleted, up to the first open transaction."""
+    """For each partition with a leader, the offsets that can be read: those not deleted, up to any open transaction."""
+    epochs: dict[int, int]
+    """For every partition, its leader epoch, which each election raises."""
+
+    @property
+    def leaderless(self) -> list[int]:
+        return [partition for partition in self.epochs if partition not in self.spans]
 
 
 def survey(connection: Connection, admin: KafkaAdminClient) -> Survey:
-    topic = connection.topic
     with connection.explained():
-        [described] = admin.describe_topics([topic])
-        problem = errors.for_code(described["error_code"])
-        if problem is errors.UnknownTopicOrPartitionError:
-            near = difflib.get_close_matches(topic, admin.list_topics(), 1)
-            advice = f"Did you mean {near[0]!r}?" if near else "`tlstream feed --create` makes one."
-            raise UnreachableError(f"Kafka at {connection.servers} has no topic {topic!r}. {advice}")
-        if problem is not errors.NoError:
-            raise problem()
-        partitions = sorted(TopicPartition(topic, each["partition_index"]) for each in described["partitions"])
-        first, last = (
-            admin.list_partition_offsets(dict.fromkeys(partitions, end), "read_committed")
-            for end in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
+        described = _described(connection, admin)
+        led = defaultdict(list)
+        for each in described["partitions"]:
+            led[each["leader_id"]].append(TopicPartition(connection.topic, each["partition_index"]))
+        spans: dict[int, Span] = {}
+        for places in (places for leader, places in led.items() if leader >= 0):
+            # A broker that has just died is still named as a leader, and one just elected is not yet sure of its end.
+            with suppress(errors.RetriableError, errors.KafkaTimeoutError, errors.UnknownBrokerIdError):
+                first, last = (
+                    admin.list_partition_offsets(dict.fromkeys(places, end), "read_committed", timeout_ms=500)
+                    for end in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
+                )
+                spans |= {place.partition: (first[place].offset, last[place].offset) for place in places}
+    if not spans:
+        raise NoLeaderError(
+            f"no partition of the topic {connection.topic!r} at {connection.servers} has a leader that answers. "
+            "Check that its brokers are up, and that their advertised addresses can be reached from here."
         )
     identity = described.get("topic_id")
-    return Survey(
-        str(identity) if identity else None, {p.partition: (first[p].offset, last[p].offset) for p in partitions}
-    )
+    epochs = {each["partition_index"]: each.get("leader_epoch", -1) for each in described["partitions"]}
+    return Survey(str(identity) if identity else None, dict(sorted(spans.items())), dict(sorted(epochs.items())))
 
 
-def fingerprint(connection: Connection, consumer: KafkaConsumer, partition: int, span: Span) -> list[Any] | None:
-    """The offset and a hash of the first readable message in `span`, by which to know the partition again."""
-    for offset, sent, value in browse(connection, consumer, partition, span):
-        value = b"" if value == TOMBSTONE else value
-        if isinstance(value, bytes):
-            return [offset, xxhash.xxh3_64_hexdigest(b"%d %b" % (sent, value))]
-    return None
+def settled_survey(connection: Connection, admin: KafkaAdminClient, grace: float = 0) -> Survey:
+    """Wait for an election: until some partition has a leader, and for `grace` seconds until all have."""
+    began = time.monotonic()
+    while True:
+        try:
+            now = survey(connection, admin)
+            if not now.leaderless or time.monotonic() - began >= grace:
+                return now
+        except NoLeaderError:
+            if time.monotonic() - began >= ELECTION_SECONDS:
+                raise
+        time.sleep(_PAUSE_SECONDS)
 
 
-def require_same_topic(connection: Connection, mark: Any, positions: Mapping[int, int], now: Survey) -> None:
-    """Offsets start again in a topic that was deleted and made anew, so reading on would skip its first rows."""
-    for partition, position in positions.items():
-        if partition not in now.spans:
-            raise replaced(connection, f"its partition {partition} is gone")
-        if position > now.spans[partition][1]:
-            end = now.spans[partition][1]
-            raise replaced(connection, f"partition {partition} ends at offset {end}, but was read up to {position}")
-    if not mark or not any(positions.values()):
-        return
-    if mark["identity"] and now.identity:
-        if mark["identity"] != now.identity:
-            raise replaced(connection, "its id has changed")
-        return
-    with connection.explained(), browser(connection) as consumer:
-        for partition in positions:
-            known = mark["partitions"].get(str(partition), {}).get("fingerprint")
-            if not known or not now.spans[partition][0] <= known[0] < now.spans[partition][1]:
-                continue
-            # Compaction may remove the message, but cannot put another in its place.
-            if fingerprint(connection, consumer, partition, (known[0], known[0] + 1)) not in (known, None):
-                raise replaced(connection, f"partition {partition} has another message at offset {known[0]}")
-
-
-def replaced(connection: Connection, evidence: str) -> InputError:
-    return InputError(
-        f"the topic {connection.topic!r} is not the one that this store has read: {evidence}. It was recreated or "
-        "truncated, or this is another cluster. Send the new rows to a topic of another name, or use a new store."
-    )
-
-
-def deleted(connection: Connection, partition: int, gap: Span) -> InputError:
-    return InputError(
-        f"offsets {gap[0]} to {gap[1] - 1} of {connection.topic}/{partition} were deleted by the broker before they "
-        "were read. To go on without them, run with --kafka-on-deleted skip. A longer retention prevents this."
-    )
+def _described(connection: Connection, admin: KafkaAdminClient) -> Any:
+    [described] = admin.describe_topics([connection.topic])
+    problem = errors.for_code(described["error_code"])
+    if problem is errors.UnknownTopicOrPartitionError:
+        near = difflib.get_close_matches(connection.topic, admin.list_topics(), 1)
+        advice = f"Did you mean {near[0]!r}?" if near else "`tlstream feed --create` makes one."
+        raise UnreachableError(f"Kafka at {connection.servers} has no topic {connection.topic!r}. {advice}")
+    if problem not in (errors.NoError, errors.LeaderNotAvailableError):
+        raise problem()
+    return described

@@ -7,7 +7,8 @@ from typing import Any
 
 from tlstream.errors import UnreachableError
 from tlstream.io.kafka.connection import Connection
-from tlstream.io.kafka.survey import Survey, require_same_topic, survey
+from tlstream.io.kafka.continuity import Position, require_same_topic
+from tlstream.io.kafka.survey import Survey, survey
 
 PERIOD = 1.0
 
@@ -15,7 +16,7 @@ PERIOD = 1.0
 class Watch:
     """Surveys the topic each second. After any break, it checks that the topic is the same before `latest` is set."""
 
-    def __init__(self, connection: Connection, mark: Any, positions: Callable[[], Mapping[int, int]]) -> None:
+    def __init__(self, connection: Connection, mark: Any, positions: Callable[[], Mapping[int, Position]]) -> None:
         self.latest: Survey | None = None
         self.trouble: str | None = None
         self.failure: Exception | None = None

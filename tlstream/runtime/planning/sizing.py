@@ -24,12 +24,13 @@ def local_cpus() -> int:
 
 def unread_rows(state: Checkpoint, feeds: list[Feed]) -> Counter[str] | None:
     """About how many rows are still to be read in each role, or None if a topic may bring any number."""
-    if any(feed.live for feed in feeds):
+    if any(feed.live for feed in feeds) and not state.job.until_caught_up:
         return None
     unread: Counter[str] = Counter()
     for feed in feeds:
         done = sum(stop - start for spans in state.ledger.accounts[feed.key].progress.values() for start, stop in spans)
-        unread[feed.role] += max(0, (feed.input.size(feed.mark) or 0) - done)
+        rows_each = feed.mark["rows_per_offset"] if feed.live else 1
+        unread[feed.role] += rows_each * max(0, (feed.input.size(feed.mark) or 0) - done)
     return unread
 
 

@@ -1,49 +1,60 @@
-"""Read a message of Arrow IPC that anyone may have written: check its size before it is unpacked."""
+"""Read Arrow IPC that anyone may have written, from Kafka or over HTTP: check its size before it is unpacked."""
 
 import struct
+from collections import Counter
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tlstream.errors import InputError
+
 STREAM, FILE = b"\xff\xff\xff\xff", b"ARROW1"
-MAX_BYTES = 64 << 20
 
 _TEXT = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 _VIEWS = (pa.string_view(), pa.binary_view())
 
 
-class BadBatchError(Exception):
-    """The text is the reason for the rejects table, so it holds no value."""
+class BadBatchError(InputError):
+    """The text may be a reason in the rejects table, so it holds no value."""
 
 
-def read_batch(message: bytes) -> pa.Table:
-    """The rows of one IPC stream or file."""
+class TooLargeError(BadBatchError):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"an Arrow batch is too large: over {limit / 2**20:.3g} MiB unpacked")
+
+
+def read_arrow(message: bytes, limit: int, value_bytes: int) -> pa.Table:
+    """The rows of an IPC stream or file, unless they come to over `limit` bytes once their repeats are written out.
+
+    A null or a bit costs the sender next to nothing, so each value counts for at least `value_bytes`.
+    """
     data, is_file = pa.py_buffer(message), message.startswith(FILE)
     try:
-        size = 0
-        for part in _file_parts(data) if is_file else pa.ipc.MessageReader.open_stream(data):
-            _require_small(size := size + _unpacked_bytes(part))
+        parts = _file_parts(data) if is_file else pa.ipc.MessageReader.open_stream(data)
+        if any(size > limit for size in accumulate(map(_unpacked_bytes, parts))):
+            raise TooLargeError(limit)
         reader = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(data)
         size, batches = 0, []
         for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
             batch.validate()
-            # Rows of nulls, or of no columns, cost the sender nothing, but here each costs a few numbers.
-            _require_small(size := size + max(32 * len(batch), sum(map(_plain_bytes, batch.columns))))
+            columns = zip(batch.schema.names, batch.columns, strict=True)
+            # However few columns it has, a row costs a few numbers here.
+            size += max(4 * value_bytes * len(batch), sum(_plain_bytes(*each, limit, value_bytes) for each in columns))
+            if size > limit:
+                raise TooLargeError(limit)
             batch.validate(full=True)
             batches.append(batch)
-        if len(set(reader.schema.names)) < len(reader.schema):
-            raise BadBatchError("an Arrow batch names a column twice")
+        if twice := [name for name, count in Counter(reader.schema.names).items() if count > 1]:
+            raise BadBatchError(f"an Arrow batch has several columns named {twice[0][:60]!r}")
         return pa.Table.from_batches(batches, reader.schema)
+    except BadBatchError:
+        raise
     except (pa.ArrowException, OSError, EOFError, ValueError, IndexError, TypeError, struct.error):
-        raise BadBatchError("a corrupt Arrow batch") from None
-
-
-def _require_small(size: int) -> None:
-    if size > MAX_BYTES:
-        raise BadBatchError(f"an Arrow batch is too large: over {MAX_BYTES >> 20} MiB unpacked")
+        raise BadBatchError("a corrupt Arrow batch, or not an Arrow IPC stream") from None
 
 
 class _Flat:
@@ -91,26 +102,28 @@ def _unpacked_bytes(message: pa.ipc.Message) -> int:
     return sum(size for _, size in buffers)
 
 
-def _plain_bytes(array: pa.Array) -> int:
+def _plain_bytes(name: str, array: pa.Array, limit: int, value_bytes: int) -> int:
     """The size of `array` once dictionaries and views, which let one long text stand in every row, are spelled out."""
-    kind = array.type
+    kind, least = array.type, value_bytes * len(array)
+    if least > limit:
+        return least
     if isinstance(array, pa.ExtensionArray):
-        return _plain_bytes(array.storage)
+        return _plain_bytes(name, array.storage, limit, value_bytes)
     if isinstance(array, pa.DictionaryArray) and not kind.value_type.num_fields:
-        used = pc.sum(_lengths(array.dictionary).take(array.indices)).as_py() or 0
-        return int(max(used + array.dictionary.get_total_buffer_size(), 8 * len(array)))
+        entries = _plain_bytes(name, array.dictionary, limit, value_bytes)
+        if entries > limit:
+            return entries
+        return max(pc.sum(_lengths(array.dictionary).take(array.indices)).as_py() or 0, entries, least)
     if isinstance(array, pa.StructArray):
-        return sum(map(_plain_bytes, array.flatten()))
+        return max(sum(_plain_bytes(name, field, limit, value_bytes) for field in array.flatten()), least)
     if isinstance(array, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
-        return _plain_bytes(array.values) + 8 * len(array)
+        return _plain_bytes(name, array.values, limit, value_bytes) + least
     if kind.num_fields or isinstance(array, pa.DictionaryArray):
-        raise BadBatchError("an Arrow batch has a union, run-end, list-view or nested dictionary column")
-    size = pc.sum(_lengths(array)).as_py() or 0 if kind in _VIEWS else array.get_total_buffer_size()
-    return int(max(size, 8 * len(array)))
+        raise BadBatchError(f"the Arrow column {name[:60]!r} has the type {str(kind)[:60]}; cast it or leave it out")
+    return max(pc.sum(_lengths(array)).as_py() or 0 if kind in _VIEWS else array.get_total_buffer_size(), least)
 
 
 def _lengths(array: pa.Array) -> pa.Array:
-    _require_small(8 * len(array))
     if array.type in _TEXT:
         return pc.abs(pc.binary_length(array))
     if array.type in _VIEWS and len(array):
