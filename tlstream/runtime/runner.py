@@ -71,7 +71,7 @@ class Runner(ExitStack):
         """Actors stay with the runner, and threads go with the `running` job."""
         job, unread = state.job, unread_rows(state, start.feeds)
         if address := job.address or os.environ.get("RAY_ADDRESS"):
-            cpus = self.enter_context(joined_ray(address, state.store))
+            cpus = self.enter_context(joined_ray(address, state.store, job.workers or 1))
             workers = choose_workers(job.workers, cpus, unread, "the cluster, apart from those in use,")
         else:
             workers = choose_workers(job.workers, local_cpus(), unread, "this machine")
