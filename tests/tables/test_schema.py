@@ -14,6 +14,7 @@ from scipy import sparse
 
 from tlstream import state
 from tlstream.errors import InputError
+from tlstream.tables import kinds
 from tlstream.tables.frames import to_arrow
 from tlstream.tables.schema import Roles, infer_schema
 
@@ -79,7 +80,7 @@ def test_a_missing_feature_column_is_named_with_the_nearest_other():
 def test_an_absent_key_is_a_counted_gap():
     first = table(size=[None, 1.0, 3.0] * 20)
     encoded = schema_of(first).encode(to_arrow([{"x": 1}, {"x": 2, "size": 7}]))
-    assert encoded.X.tolist() == [[1, 2, 1], [2, 7, 0]]
+    np.testing.assert_array_equal(encoded.X, [[1, np.nan], [2, 7]])
     assert encoded.missing == {"x": 0, "size": 1}
     assert not encoded.bad
 
@@ -98,18 +99,30 @@ def test_a_bad_value_spoils_only_its_row_and_is_not_quoted(value):
     assert list(encoded.bad) == [1]
     assert encoded.bad[1] in ("'x' is not a finite number", "'x' is an object, not a value")
     assert encoded.X[[0, 2], 0].tolist() == [1.5, 2]
-    assert np.isfinite(encoded.X).all()
+    assert np.isnan(encoded.X[1, 0])
     with pytest.raises(InputError, match=r"row 1 .*'x'"):
         schema.transform([{"x": 1.5}, {"x": value}])
 
 
-def test_a_new_category_gets_a_reserved_column_and_always_the_same():
+def test_a_category_is_one_column_of_codes_and_each_new_value_has_its_own():
     schema = schema_of(table(colour=["red", "blue"] * 30))
-    X = schema.transform([{"colour": word} for word in ("teal", "red", "teal", None)])
-    names = [schema.feature_names[1 + row[1:].argmax()] for row in X]
-    assert names[0] == names[2] and "other" in names[0]
-    assert names[1::2] == ["colour=red", "colour is missing"]
-    assert schema.indicator.tolist() == [False] + [True] * (X.shape[1] - 1)
+    words = ["teal", "red", "Teal", None, *(f"shade {n}" for n in range(20_000))]
+    codes = schema.transform([{"colour": word} for word in words])[:, 1]
+    assert codes[0] == codes[2] and np.isnan(codes[3])
+    assert len(np.unique(np.delete(codes, [2, 3]))) == len(words) - 2 and np.nanmax(codes) < 2**52
+    assert schema.kinds.tolist() == [kinds.NUMBER, kinds.CATEGORY]
+
+
+def test_the_site_and_the_incumbent_are_encoded_and_may_be_absent():
+    first = table(shop=np.arange(N) % 3, score=np.arange(N) / N)
+    schema = schema_of(first, site="Shop", incumbent=("score",))
+    assert (schema.columns, schema.kinds.tolist()) == (["x"], [kinds.NUMBER, kinds.SITE, kinds.INCUMBENT])
+    encoded = schema.encode(first)
+    assert encoded.sites.to_pylist()[:3] == ["0", "1", "2"]
+    np.testing.assert_array_equal(encoded.X[:, 1:].T, [kinds.site_codes(encoded.sites), first["score"]])
+    assert schema.describe(encoded.X, ["0", "1"])["shop"].to_pylist()[:3] == ["0", "1", None]
+    np.testing.assert_array_equal(schema.transform(pa.table({"x": [1]})), [[1, np.nan, np.nan]])
+    assert schema.encode(pa.table({"shop": [1], "score": [0.5], "label": [1]})).featureless.all()
 
 
 @pytest.mark.parametrize(
@@ -188,15 +201,14 @@ def test_ids_are_one_text_whatever_their_type():
         "%b %d, %Y %H:%M",
     ],
 )
-def test_a_date_gives_its_weekday_and_hour_and_never_the_year(form):
+def test_a_date_gives_its_weekday_hour_and_day_of_the_year(form):
     moments = [dt.datetime(2024, 1, 1) + dt.timedelta(hours=131 * n) for n in range(N)]
     written = table(when=[moment.strftime(form) for moment in moments])
     schema = schema_of(written)
     X = schema.transform(written)
-    assert X[:, 1:8].argmax(axis=1).tolist() == [moment.weekday() for moment in moments]
-    np.testing.assert_allclose(X[:, 8], [np.sin(moment.hour * np.pi / 12) for moment in moments], atol=1e-9)
-    later = [moment + dt.timedelta(weeks=500) for moment in moments]
-    np.testing.assert_array_equal(schema.transform(table(when=later)), X)
+    found = [X[:, schema.feature_names.index(f"when ({part})")].tolist() for part in ("weekday", "hour", "day of year")]
+    assert list(zip(*found, strict=True)) == [(m.weekday(), m.hour, m.timetuple().tm_yday) for m in moments]
+    assert "when (year)" not in schema.feature_names
 
 
 def test_unix_time_in_a_column_named_for_time_is_a_date():
@@ -259,7 +271,8 @@ def test_pandas_polars_arrow_and_dicts_agree():
 
 def test_a_pandas_column_of_mixed_objects_is_read_value_by_value():
     frame = pd.DataFrame({"x": pd.Series([1, "2.5", None, "?", 4.0], dtype=object)})
-    assert schema_of(table(x=[2.0, 4.0] * 30)).transform(frame).ravel().tolist() == [1, 2.5, 3, 3, 4]
+    X = schema_of(table(x=[2.0, 4.0] * 30)).transform(frame)
+    np.testing.assert_array_equal(X.ravel(), [1, 2.5, np.nan, np.nan, 4])
 
 
 def test_headerless_columns_move_up_when_the_label_is_left_out():
@@ -325,12 +338,12 @@ def test_described_rows_encode_to_the_same_numbers():
 @given(st.lists(st.dictionaries(st.sampled_from(NAMES), anything), min_size=1, max_size=4))
 def test_a_row_encodes_the_same_alone_in_company_and_after_a_snapshot(rows):
     together, again = RICH.encode(to_arrow(rows)), restored(RICH)
-    assert np.isfinite(together.X).all()
+    assert not np.isinf(together.X).any()
     for number, row in enumerate(rows):
         alone = again.encode(to_arrow([row]))
         assert (0 in alone.bad) == (number in together.bad)
         if not alone.bad:
-            assert alone.X[0].tolist() == together.X[number].tolist()
+            np.testing.assert_array_equal(alone.X[0], together.X[number])
             assert (alone.labelled[0], alone.y[0]) == (together.labelled[number], together.y[number])
 
 
@@ -342,8 +355,9 @@ def test_any_sample_gives_a_schema_that_survives_a_snapshot_or_a_clear_error(row
     except InputError:
         return
     before, after = schema.encode(sample), restored(schema).encode(sample)
-    assert before.X.shape == (len(sample), len(schema.feature_names)) and np.isfinite(before.X).all()
-    assert (before.X.tolist(), before.y.tolist(), before.bad) == (after.X.tolist(), after.y.tolist(), after.bad)
+    assert before.X.shape == (len(sample), len(schema.feature_names)) and not np.isinf(before.X).any()
+    np.testing.assert_array_equal(before.X, after.X)
+    assert (before.y.tolist(), before.bad) == (after.y.tolist(), after.bad)
 
 
 ODD_COLUMNS = [
@@ -373,9 +387,9 @@ ODD_COLUMNS = [
 def test_no_arrow_type_breaks_inference_or_encoding(column):
     for name in NAMES:
         encoded = RICH.encode(pa.table({name: column}))
-        assert np.isfinite(encoded.X).all() and 1 not in encoded.bad
+        assert not np.isinf(encoded.X).any() and 1 not in encoded.bad
     schema = schema_of(sample := table(odd=pa.concat_arrays([column] * 30)))
-    assert np.isfinite(schema.encode(sample).X).all()
+    assert not np.isinf(schema.encode(sample).X).any()
 
 
 def test_a_schema_that_has_encoded_can_be_sent_to_a_worker():

@@ -1,136 +1,212 @@
 """How each kind of column becomes numbers, and how those numbers read back.
 
-`fill` writes into zeros and returns two masks over the rows: where the value is missing, and where it is bad.
+`fill` writes the encoded columns, with NaN for a gap, and returns two masks: the missing rows and the bad ones.
 """
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import xxhash
 
 from tlstream.state import stored
-from tlstream.tables import dates, values
-from tlstream.tables.limits import HASHED_CATEGORIES, MAX_MAGNITUDE
+from tlstream.tables import dates, kinds, values
+from tlstream.tables.limits import MAX_MAGNITUDE
 
 Masks = tuple[np.ndarray, np.ndarray]
 
 
+_UNSEEN = re.compile(r"\(new value ([0-9]{16})\)")
+
+
+def _readable(column: np.ndarray) -> pa.Array:
+    """A value that came as float32 reads 7.4 that way, and 7.400000095367432 as a double."""
+    single = column.astype(np.float32)
+    short = single.astype(str).astype(float) if np.array_equal(single, column, equal_nan=True) else column
+    return pa.array(np.where(column == np.rint(column), column, short), mask=np.isnan(column))
+
+
 @stored("NumberColumns")
 class Numbers:
-    """All the numeric columns, as one block. A gap takes the sample's mean, and is flagged where gaps are usual."""
+    """All the numeric columns, as one block.
+
+    `binary` marks those that also take true, false, yes and no. `units` has the unit of those that are typed with one.
+    In the `lenient` ones, text that is no number is a gap and not a fault.
+    """
 
     fault = "is not a finite number"
-    units: Mapping[str, str] = {}
-    """For the columns whose numbers are typed with a unit, that unit."""
 
     def __init__(
-        self, names: list[str], means: np.ndarray, binary: np.ndarray, flagged: np.ndarray, units: dict[str, str]
+        self, names: list[str], binary: np.ndarray, units: dict[str, str], lenient: Sequence[str] = ()
     ) -> None:
-        self.names, self.means, self.binary, self.flagged, self.units = names, means, binary, flagged, units
+        self.names, self.binary, self.units, self.lenient = names, binary, units, list(lenient)
 
     def parse(self, place: int, column: values.Column) -> np.ndarray:
-        unit = self.units.get(self.names[place])
-        return values.numbers(values.without_unit(column, unit) if unit else column, self.binary[place])
+        name = self.names[place]
+        unit = self.units.get(name)
+        found = values.numbers(values.without_unit(column, unit) if unit else column, self.binary[place])
+        return np.where(np.abs(found) <= MAX_MAGNITUDE, found, np.nan) if name in self.lenient else found
 
     def describe(self, X: np.ndarray) -> dict[str, pa.Array]:
-        count = len(self.names)
-        gaps = np.zeros((len(X), count), bool)
-        gaps[:, self.flagged] = X[:, count : count + len(self.flagged)] > 0.5
-        columns = {}
-        for name, column, gap in zip(self.names, X.T, gaps.T, strict=False):
-            # A value that came as float32 reads 7.4 that way, and 7.400000095367432 as a double.
-            single = column.astype(np.float32)
-            short = single.astype(str).astype(float) if np.array_equal(single, column) else column
-            columns[name] = pa.array(np.where(column == np.rint(column), column, short), mask=gap)
-        return columns
+        return {name: _readable(column) for name, column in zip(self.names, X.T, strict=False)}
 
 
 @stored("CategoryColumn")
 class Category:
-    """One 0/1 column for each usual value, some that all other values hash into, and one for a gap."""
+    """One column of codes: a value's place among the `known`, or else its hash."""
 
     fault = "is not a category"
+    kinds = (kinds.CATEGORY,)
 
     def __init__(self, name: str, known: list[str]) -> None:
         self.name, self.known = name, known
 
-    @cached_property
-    def slots(self) -> list[str]:
-        return [*self.known, *(f"(other {number + 1})" for number in range(HASHED_CATEGORIES))]
+    @property
+    def features(self) -> list[str]:
+        return [self.name]
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        return {word: place for place, word in enumerate(self.slots)}
+        return {word: place for place, word in enumerate(self.known)}
 
     @cached_property
-    def _caseless(self) -> dict[str, int]:
-        """Empty where letter case tells known values apart."""
+    def _caseless(self) -> dict[str, int] | None:
+        """None where letter case tells known values apart."""
         places = {word.casefold(): place for place, word in enumerate(self.known)}
-        return places if len(places) == len(self.known) else {}
+        return places if len(places) == len(self.known) else None
 
-    @property
-    def features(self) -> list[str]:
-        return [*(f"{self.name}={slot}" for slot in self.slots), f"{self.name} is missing"]
-
-    @property
-    def indicator(self) -> list[bool]:
-        return [True] * (len(self.slots) + 1)
-
-    def _place(self, word: str) -> int:
+    def _code(self, word: str) -> float:
         if word.lower() in values.MISSING:
-            return len(self.slots)
-        word = values.canonical(word)
-        if (place := self._places.get(word, self._caseless.get(word.casefold()))) is not None:
-            return place
-        return len(self.known) + xxhash.xxh3_64_intdigest(word.encode()) % HASHED_CATEGORIES
+            return np.nan
+        if described := _UNSEEN.fullmatch(word):
+            return int(described[1]) % 2**52
+        word, places = values.canonical(word), self._places
+        if self._caseless is not None:
+            word, places = word.casefold(), self._caseless
+        return places[word] if word in places else kinds.hashed(word)
 
     def fill(self, column: values.Column, out: np.ndarray) -> Masks:
-        words, codes = values.words(column)
-        places = np.array([self._places.get(word) or self._place(word) for word in words])[codes]
-        out[np.arange(len(out)), places] = 1
-        return places == len(self.slots), np.zeros(len(out), bool)
+        words, rows = values.words(column)
+        known = self._places
+        out[:, 0] = codes = np.array([known[word] if word in known else self._code(word) for word in words], float)[
+            rows
+        ]
+        return np.isnan(codes), np.zeros(len(out), bool)
 
     def describe(self, X: np.ndarray) -> pa.Array:
-        return pa.array([*self.slots, None], pa.string()).take(X.argmax(axis=1))
+        def word(code: int) -> str:
+            return self.known[code] if code < len(self.known) else f"(new value {code:016})"
+
+        return pa.array([None if np.isnan(code) else word(int(code)) for code in X[:, 0]], pa.string())
 
 
 @stored("DateColumn")
 class Date:
-    """The weekday, as seven 0/1 columns, and the hour, as a point on a circle. A gap is all zeros."""
+    """A date or a time, as one column for each of its `parts`, which are keys of `dates.PARTS`."""
 
     fault = "is not a date (one like 01/02/2024 may need --date-order)"
 
-    def __init__(self, name: str, order: str | None, weekdays: bool, hours: bool) -> None:
-        self.name, self.order, self.weekdays, self.hours = name, order, weekdays, hours
+    def __init__(self, name: str, order: str | None, parts: Sequence[str]) -> None:
+        self.name, self.order, self.parts = name, order, list(parts)
 
     @property
     def features(self) -> list[str]:
-        days = [f"{self.name}={day}" for day in dates.WEEKDAYS]
-        return days * self.weekdays + [f"{self.name} hour (sine)", f"{self.name} hour (cosine)"] * self.hours
+        return [f"{self.name} ({part})" for part in self.parts]
 
     @property
-    def indicator(self) -> list[bool]:
-        return [True] * 7 * self.weekdays + [False] * 2 * self.hours
+    def kinds(self) -> list[int]:
+        return [{"weekday": kinds.CATEGORY, "time": kinds.TIME}.get(part, kinds.NUMBER) for part in self.parts]
 
     def fill(self, column: values.Column, out: np.ndarray) -> Masks:
-        weekday, hour = dates.weekday_and_hour(column, self.order).T
-        rows = np.flatnonzero(np.isfinite(hour))
-        if self.weekdays:
-            out[rows, weekday[rows].astype(int)] = 1
-        if self.hours:
-            angles = np.arange(24) * np.pi / 12
-            out[rows, -2:] = np.column_stack([np.sin(angles), np.cos(angles)]).round(12)[hour[rows].astype(int)]
-        return np.isnan(hour), np.isinf(hour)
+        seconds = dates.seconds(column, self.order)
+        good = np.isfinite(seconds)
+        whole = np.where(good, seconds, 0).astype(np.int64)
+        for place, part in enumerate(self.parts):
+            out[:, place] = dates.PARTS[part](whole)
+        out[~good] = np.nan
+        return np.isnan(seconds), np.isinf(seconds)
 
     def describe(self, X: np.ndarray) -> pa.Array:
-        def written(row: np.ndarray) -> str:
-            day = f"{dates.WEEKDAYS[row[:7].argmax()]} " if self.weekdays else ""
-            return f"{day}{round(np.arctan2(*row[-2:]) * 12 / np.pi) % 24 if self.hours else 0:02}:00"
+        part = dict(zip(self.parts, X.T, strict=True))
+        if "time" in part:
+            return dates.written(part["time"])
+        hours = part.get("hour", 0 * X[:, 0])
+        return dates.written(3600 * hours + dates.on_weekday(part.get("weekday", 0)), "%a %H:%M")
 
-        return pa.array([written(row) if row.any() else None for row in X], pa.string())
+
+@stored("DurationColumn")
+class Duration:
+    """A length of time or a time of day, such as 1:05:30, in seconds."""
+
+    fault = "is not a duration such as 1:05:30"
+    kinds = (kinds.NUMBER,)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @property
+    def features(self) -> list[str]:
+        return [self.name]
+
+    def fill(self, column: values.Column, out: np.ndarray) -> Masks:
+        seconds = dates.durations(column)
+        good = np.abs(seconds) <= MAX_MAGNITUDE
+        out[:, 0] = np.where(good, seconds, np.nan)
+        return np.isnan(seconds), ~good & ~np.isnan(seconds)
+
+    def describe(self, X: np.ndarray) -> pa.Array:
+        return pa.array([None if np.isnan(seconds) else dates.clock(seconds) for seconds in X[:, 0]], pa.string())
+
+
+@stored("SiteColumn")
+class Site:
+    """The place that a row comes from, as `kinds.site_codes`."""
+
+    fault = "is not the name of a site"
+    kinds = (kinds.SITE,)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @property
+    def features(self) -> list[str]:
+        return [self.name]
+
+    def fill(self, column: values.Column, out: np.ndarray) -> Masks:
+        out[:, 0] = kinds.site_codes(column)
+        return np.isnan(out[:, 0]), np.zeros(len(out), bool)
+
+    def describe(self, X: np.ndarray, names: Iterable[str] = ()) -> pa.Array:
+        """A code does not give its name back, so a site that is not among `names` is a gap."""
+        names = list(names)
+        named = dict(zip(kinds.site_codes(names).tolist(), names, strict=True))
+        return pa.array([named.get(code) for code in X[:, 0].tolist()], pa.string())
+
+
+@stored("IncumbentColumn")
+class Incumbent:
+    """A score from the model that the user already has."""
+
+    fault = Numbers.fault
+    kinds = (kinds.INCUMBENT,)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @property
+    def features(self) -> list[str]:
+        return [self.name]
+
+    def fill(self, column: values.Column, out: np.ndarray) -> Masks:
+        scores = values.numbers(column, truths=True)
+        good = np.abs(scores) <= MAX_MAGNITUDE
+        out[:, 0] = np.where(good, scores, np.nan)
+        return np.isnan(scores), ~good & ~np.isnan(scores)
+
+    def describe(self, X: np.ndarray) -> pa.Array:
+        return _readable(X[:, 0])
 
 
 def number_lists(column: values.Column) -> tuple[np.ndarray, np.ndarray]:
@@ -155,37 +231,37 @@ def number_lists(column: values.Column) -> tuple[np.ndarray, np.ndarray]:
 class Vector:
     """A list of numbers of one length, such as an embedding."""
 
-    def __init__(self, name: str, means: np.ndarray) -> None:
-        self.name, self.means = name, means
+    def __init__(self, name: str, width: int) -> None:
+        self.name, self.width = name, width
 
     @property
     def fault(self) -> str:
-        return f"is not a list of {len(self.means)} finite numbers"
+        return f"is not a list of {self.width} finite numbers"
 
     @property
     def features(self) -> list[str]:
-        return [f"{self.name}[{place}]" for place in range(len(self.means))]
+        return [f"{self.name}[{place}]" for place in range(self.width)]
 
     @property
-    def indicator(self) -> list[bool]:
-        return [False] * len(self.means)
+    def kinds(self) -> list[int]:
+        return [kinds.NUMBER] * self.width
 
     def fill(self, column: values.Column, out: np.ndarray) -> Masks:
         lengths, numbers = number_lists(column)
-        whole = lengths == len(self.means)
+        whole = lengths == self.width
         if not whole.all():
             numbers = numbers[np.repeat(whole, np.maximum(lengths, 0))]
-        out[~whole] = self.means
-        out[whole] = numbers.reshape(-1, len(self.means))
-        usable = np.abs(out) <= MAX_MAGNITUDE
+        out[~whole] = np.nan
+        out[whole] = numbers.reshape(-1, self.width)
+        wild = np.abs(out) > MAX_MAGNITUDE
         bad = ~whole & (lengths != 0)
-        if not usable.all():
-            bad |= (~usable & ~np.isnan(out)).any(axis=1)
-            np.copyto(out, self.means, where=~usable)
+        if wild.any():
+            bad |= wild.any(axis=1)
+            out[wild] = np.nan
         return lengths == 0, bad
 
     def describe(self, X: np.ndarray) -> pa.Array:
-        return pa.array(X.tolist(), pa.list_(pa.float64()))
+        return pa.array([None if np.isnan(row).all() else row for row in X], pa.list_(pa.float64()))
 
 
-Encoder = Category | Date | Vector
+Encoder = Category | Date | Duration | Site | Incumbent | Vector

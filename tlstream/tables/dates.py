@@ -1,4 +1,6 @@
-"""Read dates and times, typed or written, as the weekday and hour on the writer's own clock."""
+"""Read dates and times, typed or written, as seconds on the writer's own clock."""
+
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -6,6 +8,8 @@ import pyarrow.compute as pc
 
 from tlstream.tables import values
 
+DAY = 86_400
+YEAR = 365.2425 * DAY
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 ORDER_KEY = b"tlstream.date_order"
@@ -13,7 +17,10 @@ ORDER_KEY = b"tlstream.date_order"
 
 _MONTHS = pa.array(["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"])
 _WEEKDAYS = pa.array([day.lower() for day in WEEKDAYS])
-_CLOCK = r"(?P<hour>\d\d?):\d\d(?::\d\d(?:[.,]\d+)?)?\pZ?(?P<half>[ap]m)?(?: ?(?:z|utc|gmt))?(?: ?[-+]\d\d(?::?\d\d)?)?"
+_CLOCK = (
+    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?\pZ?(?P<half>[ap]m)?"
+    r"(?: ?(?:z|utc|gmt))?(?: ?[-+]\d\d(?::?\d\d)?)?"
+)
 _TIME = rf"(?:(?:t|,? +){_CLOCK})?$"
 _NAMED = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _MONTH = r"(?P<name>[a-z]{3})[a-z]*\.?"
@@ -28,6 +35,54 @@ _FORMS = (
 _TWO_WAY = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)($|[ ,T].*)"
 _CENTURY_PIVOT = 69
 _SPREADSHEET_1970 = 25_569
+
+
+PARTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "weekday": lambda seconds: (seconds // DAY + 3) % 7,
+    "hour": lambda seconds: seconds % DAY / 3600,
+    "night": lambda seconds: np.cos(2 * np.pi / DAY * (seconds % DAY)),
+    "day of year": lambda seconds: _day_of_year(seconds // DAY),
+    "season": lambda seconds: np.cos(2 * np.pi / YEAR * seconds),
+    "year": lambda seconds: 1970 + seconds / YEAR,
+    "time": lambda seconds: seconds,
+}
+"""What whole seconds since 1970 give. Monday is 0. The two cosines join the ends of the day and of the year."""
+
+
+def _day_of_year(days: np.ndarray) -> np.ndarray:
+    dated = days.astype("M8[D]")
+    return (dated - dated.astype("M8[Y]")).astype(np.int64) + 1
+
+
+def telling_parts(seconds: np.ndarray) -> list[str]:
+    span = np.ptp(seconds) if len(seconds) else 0
+    parts = ["weekday"] * (len(np.unique(PARTS["weekday"](seconds))) > 1)
+    parts += ["hour", "night"] * (len(np.unique(seconds % DAY)) > 1)
+    return parts + ["day of year", "season"] * int(span > 0.75 * YEAR) + ["year"] * int(span > 12 * YEAR) + ["time"]
+
+
+def on_weekday(weekday: np.ndarray | int) -> np.ndarray:
+    """Midnight on some day that is this weekday."""
+    return (np.asarray(weekday) + 4) * DAY
+
+
+def written(seconds: np.ndarray, form: str | None = None) -> pa.Array:
+    """Seconds since 1970 as text, by default in ISO form, without the time if all are at midnight."""
+    gaps = np.isnan(seconds)
+    whole = np.rint(np.nan_to_num(seconds)).astype(np.int64)
+    form = form or ("%Y-%m-%d %H:%M:%S" if (whole % DAY).any() else "%Y-%m-%d")
+    return pc.strftime(pa.array(whole, pa.timestamp("s"), mask=gaps), form)
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(round(abs(seconds), 6), 60)
+    return f"{'-' * int(seconds < 0)}{minutes // 60:.0f}:{minutes % 60:02.0f}:{rest:09.6f}".rstrip("0").rstrip(".")
+
+
+def durations(column: values.Column) -> np.ndarray:
+    numbers = values.numbers(column)
+    clocks = seconds(column) % DAY if np.isinf(numbers).any() else numbers
+    return np.where(np.isinf(numbers) & np.isfinite(clocks), clocks, numbers)
 
 
 def is_moment(kind: pa.DataType) -> bool:
@@ -59,12 +114,8 @@ def in_order(strings: pa.Array, order: str) -> pa.Array:
     return rewritten
 
 
-def weekday_and_hour(column: values.Column, order: str | None = None) -> np.ndarray:
-    """Two floats a row, with Monday as 0: NaN where the value is missing and infinity where it is no date.
-
-    >>> weekday_and_hour(pa.array(["2024-02-29T23:10:00+09:00", "1 Mar 2024 2:05 PM", "2023-02-29"])).tolist()
-    [[3.0, 23.0], [4.0, 14.0], [inf, inf]]
-    """
+def seconds(column: values.Column, order: str | None = None) -> np.ndarray:
+    """Whole seconds since 1970: NaN where the value is missing and infinity where it is no date."""
     array = values.plain(column)
     if values.is_number(array.type):
         return _from_count(values.floats(array))
@@ -76,30 +127,32 @@ def weekday_and_hour(column: values.Column, order: str | None = None) -> np.ndar
     except pa.ArrowInvalid:
         distinct = values.present(strings).dictionary_encode()
     written = in_order(distinct.dictionary, order) if order else distinct.dictionary
-    return np.vstack([_from_text(pc.ascii_lower(written)), [np.nan, np.nan]])[values.codes(distinct)]
+    return np.append(_from_text(pc.ascii_lower(written)), np.nan)[values.codes(distinct)]
 
 
 def _from_typed(array: pa.Array) -> np.ndarray:
-    zeros = np.where(values.mask(array.is_valid()), 0.0, np.nan)
     try:
-        weekday = zeros if pa.types.is_time(array.type) else values.floats(pc.day_of_week(array))
-        hour = zeros if pa.types.is_date(array.type) else values.floats(pc.hour(array))
+        if pa.types.is_time(array.type):
+            return values.floats(array.cast(pa.time64("ns")).cast(pa.int64())) // 1e9
+        local = pc.local_timestamp(array) if getattr(array.type, "tz", None) else array
+        local = local if pa.types.is_timestamp(local.type) else local.cast(pa.timestamp("ms"), safe=False)
     except pa.ArrowInvalid:  # A time zone that does not exist.
-        weekday = hour = zeros + np.inf
-    # Arrow's calendar overflows some million years from now.
-    return np.where(((hour < 0) | (hour > 23))[:, None], np.inf, np.column_stack([weekday, hour]))
+        return np.where(values.mask(array.is_valid()), np.inf, np.nan)
+    ticks = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[local.type.unit]
+    found = (local.cast(pa.int64()).fill_null(0).to_numpy() // ticks).astype(float)
+    found[np.abs(found) > 8000 * YEAR] = np.inf
+    return np.where(values.mask(array.is_valid()), found, np.nan) if array.null_count else found
 
 
 def _from_count(counts: np.ndarray) -> np.ndarray:
     """Dates as numbers: Unix time in seconds or a finer unit, a spreadsheet's days, or digits such as 20240131."""
-    hours = np.full(len(counts), np.nan)
+    moments = np.full(len(counts), np.nan)
     for unit in (1, 1e3, 1e6, 1e9):
         rows = (counts >= 1e8 * unit) & (counts < 5e9 * unit)
-        hours[rows] = counts[rows] // (3600 * unit)
+        moments[rows] = counts[rows] // unit
     rows = (counts >= _SPREADSHEET_1970) & (counts < 80_000)
-    hours[rows] = np.rint((counts[rows] - _SPREADSHEET_1970) * 86_400) // 3600
-    moments = np.column_stack([(hours // 24 + 3) % 7, hours % 24])
-    moments[np.isnan(hours) & ~np.isnan(counts)] = np.inf
+    moments[rows] = np.rint((counts[rows] - _SPREADSHEET_1970) * DAY)
+    moments[np.isnan(moments) & ~np.isnan(counts)] = np.inf
     if (rows := (counts >= 19000101) & (counts < 22000101)).any():
         digits = values.text(pa.array(counts[rows]))
         moments[rows] = _from_text(pc.replace_substring_regex(digits, r"^(\d{4})(\d\d)", r"\1-\2-"))
@@ -107,7 +160,7 @@ def _from_count(counts: np.ndarray) -> np.ndarray:
 
 
 def _from_text(strings: pa.Array) -> np.ndarray:
-    moments = np.full((len(strings), 2), np.inf)
+    moments = np.full(len(strings), np.inf)
     rows = np.arange(len(strings))
     for form in _FORMS:
         parts = pc.extract_regex(strings, form)
@@ -126,7 +179,7 @@ def _from_parts(parts: pa.StructArray) -> np.ndarray:
     half = values.floats(pc.index_in(part["half"], pa.array(["am", "pm"])))
     hour = np.where(np.isnan(half), hour, hour % 12 + 12 * half)
     if "weekday" in part:
-        weekday = np.nan_to_num(values.floats(pc.index_in(part["weekday"], _WEEKDAYS)))
+        midnight = on_weekday(np.nan_to_num(values.floats(pc.index_in(part["weekday"], _WEEKDAYS))))
     else:
         year, day = (values.floats(part[name]).astype(int) for name in ("year", "day"))
         year = np.where(year < 100, year + np.where(year < _CENTURY_PIVOT, 2000, 1900), year)
@@ -136,5 +189,6 @@ def _from_parts(parts: pa.StructArray) -> np.ndarray:
         months = ((year - 1970) * 12 + np.nan_to_num(month).astype(int) - 1).astype("M8[M]")
         days = months.astype("M8[D]") + (day - 1)
         valid &= (month >= 1) & (month <= 12) & (days.astype("M8[M]") == months)
-        weekday = (days.astype(int) + 3) % 7
-    return np.where(valid[:, None], np.column_stack([weekday, hour]), np.inf)
+        midnight = days.astype(int) * DAY
+    minute, second = (np.nan_to_num(values.numbers(part[name])) for name in ("minute", "second"))
+    return np.where(valid, midnight + 3600 * hour + 60 * minute + second, np.inf)

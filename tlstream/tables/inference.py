@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from tlstream.errors import InputError
 from tlstream.tables import dates, values
-from tlstream.tables.columns import Category, Date, Encoder, Vector, number_lists
+from tlstream.tables.columns import Category, Date, Duration, Encoder, Vector, number_lists
 from tlstream.tables.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_MAGNITUDE
 from tlstream.tables.names import listed
 
@@ -35,9 +35,7 @@ _TIME_NAME = re.compile(r"(?i:(^|[^a-z])(time|epoch|ts|at|created|updated))($|[^
 class Number(NamedTuple):
     """A numeric column, before it joins the others in one block."""
 
-    mean: float
     binary: bool
-    flagged: bool
     unit: str = ""
 
 
@@ -52,9 +50,16 @@ def filled(array: pa.Array) -> np.ndarray:
     return ~values.mask(array.is_null(nan_is_null=True))
 
 
-def judge(name: str, parts: list[pa.Array], categorical: bool, chosen: bool) -> Verdict:
+def judge(name: str, parts: list[pa.Array], kind: str | None, chosen: bool) -> Verdict:
     """Judge a column by its values in each sample. One that the user has `chosen` is kept if it can be read at all."""
     parts = [part for part in parts if len(part)]
+    categorical = kind == "category"
+    if kind == "number":
+        return Number(False)
+    if kind == "duration":
+        return Duration(name)
+    if kind == "date":
+        return _date(name, parts, chosen)
     typed = [part for part in parts if part.null_count < len(part)]
     if any(values.is_list(part.type) for part in typed):
         return _vector(name, parts)
@@ -69,7 +74,7 @@ def judge(name: str, parts: list[pa.Array], categorical: bool, chosen: bool) -> 
     probe = written.take(np.arange(0, len(written), len(written) // 200 + 1))
     if values.mask(pc.starts_with(probe, "[")).mean() > 0.9 and isinstance(vector := _vector(name, parts), Vector):
         return vector
-    readable = (np.isfinite(dates.weekday_and_hour(probe, order)[:, 0]) for order in ("dmy", "mdy"))
+    readable = (np.isfinite(dates.seconds(probe, order)) for order in ("dmy", "mdy"))
     if (np.logical_or(*readable) & np.isinf(values.numbers(probe))).mean() > 0.9:
         return _date(name, parts, chosen)
     units = _units(written) if not categorical and len(probe.unique()) > _FEW_VALUES else []
@@ -104,7 +109,7 @@ def _numeric(name: str, parts: list[pa.Array], chosen: bool) -> Verdict | None:
     numbers = np.concatenate([np.empty(0), *pieces])
     gaps, usable = np.isnan(numbers), np.abs(numbers) <= MAX_MAGNITUDE
     if gaps.all():
-        return Number(0.0, False, True) if chosen else "it is empty"
+        return Number(False) if chosen else "it is empty"
     seen = numbers[usable]
     texts = [(part, piece) for part, piece in zip(parts, pieces, strict=True) if values.is_text(part.type)]
     if not len(seen) or (texts and _is_words(texts, seen, everywhere=len(texts) == len(parts))):
@@ -119,16 +124,16 @@ def _numeric(name: str, parts: list[pa.Array], chosen: bool) -> Verdict | None:
             return ID_LIKE
         if _KEY_NAME.search(name) and high - low > 1 and np.all(seen == np.rint(seen)):
             # The numbers of shops or customers have no order.
-            return ID_LIKE if len(np.unique(seen)) > MAX_CATEGORIES else None
+            return ID_LIKE if len(np.unique(seen)) > 100 else None
     binary = bool(low >= 0 and high <= 1 and np.all((seen == 0) | (seen == 1)))
-    return Number(float(seen.mean()), binary, bool(gaps.mean() >= 0.01 or (gaps.any() and low == high)))
+    return Number(binary)
 
 
 def _tells_time(name: str, low: float, high: float) -> bool:
     """Whether a column is named like a date, and its numbers lie where dates do."""
     if not (_DATE_NAME.search(name) or (_TIME_NAME.search(name) and low > 6e8)):
         return False
-    return bool(high < 2.5 * low and np.isfinite(dates.weekday_and_hour(pa.array([low, high]))).all())
+    return bool(high < 2.5 * low and np.isfinite(dates.seconds(pa.array([low, high]))).all())
 
 
 def _is_words(texts: list[tuple[pa.Array, np.ndarray]], seen: np.ndarray, everywhere: bool) -> bool:
@@ -171,7 +176,7 @@ def _category(name: str, parts: list[pa.Array], chosen: bool) -> Verdict:
         if len(counts) == 1 and rows == sampled:
             return CONSTANT
         prose = sum(word.count(" ") for word in counts) >= 3 * len(counts)
-        if len(counts) > max(ENOUGH_ROWS - 1, 0.6 * rows) or (prose and len(counts) > MAX_CATEGORIES):
+        if len(counts) > max(ENOUGH_ROWS - 1, 0.6 * rows):
             return "it is free text" if prose else ID_LIKE
     usual = sorted(counts, key=lambda word: (-counts[word], word))[:MAX_CATEGORIES]
     return Category(name, sorted(usual))
@@ -209,11 +214,8 @@ def _date(name: str, parts: list[pa.Array], chosen: bool) -> Verdict:
             "give --date-order dmy or mdy, write them as 2024-01-31, or --ignore the column"
         )
     order = min(orders, default=None)
-    moments = np.vstack([dates.weekday_and_hour(part, order) for part in parts])
-    weekdays, hours = (len(np.unique(part[np.isfinite(part)])) > 1 for part in moments.T)
-    if not (weekdays or hours or chosen):
-        return "its weekday and hour are constant"
-    return Date(name, order, weekdays or not hours, hours)
+    seconds = np.concatenate([dates.seconds(part, order) for part in parts])
+    return Date(name, order, dates.telling_parts(seconds[np.isfinite(seconds)].astype(np.int64)))
 
 
 def _vector(name: str, parts: list[pa.Array]) -> Verdict:
@@ -229,6 +231,4 @@ def _vector(name: str, parts: list[pa.Array]) -> Verdict:
         return "its lists differ in length"
     if width > MAX_COLUMNS:
         raise InputError(f"the column {name!r} holds lists of {width:,} numbers, and the limit is {MAX_COLUMNS:,}")
-    rows = numbers[np.repeat(lengths == width, lengths)].reshape(-1, width)
-    usable = np.abs(rows) <= MAX_MAGNITUDE
-    return Vector(name, np.where(usable, rows, 0).sum(axis=0) / usable.sum(axis=0).clip(1))
+    return Vector(name, width)

@@ -5,10 +5,8 @@ MAX_COLUMNS = 50_000
 
 MAX_CLASSES = 500
 
-MAX_CATEGORIES = 100
-"""Values of one column that get an encoded column of their own. The others share `HASHED_CATEGORIES` columns."""
-
-HASHED_CATEGORIES = 8
+MAX_CATEGORIES = 20_000
+"""Values of one column whose spelling the schema keeps. The others are told apart by their hashes."""
 
 MAX_SPARSE_INDICES = 200_000
 """Sparse indices that get an encoded column of their own."""

@@ -1,12 +1,15 @@
 """What the user said the columns are for."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from tlstream.errors import InputError
 from tlstream.state import stored
 from tlstream.tables.names import key, no_column, resolve
 from tlstream.tables.sparse import LIBSVM_COLUMNS
+
+TYPES = ("number", "category", "date", "duration")
+"""What the user may say that a column holds."""
 
 
 @stored("Roles")
@@ -20,6 +23,11 @@ class Roles:
     ignore: tuple[str, ...] = ()
     domain: str | None = None
     task: str | None = None
+    site: str | None = None
+    """It may be the `domain` too."""
+    incumbent: tuple[str, ...] = ()
+    types: dict[str, str] = field(default_factory=dict)
+    """For a column or a pattern, one of `TYPES`. Such a column is never left out by a guess."""
 
     def resolved(self, names: list[str], labels_may_come_later: bool) -> "Roles":
         """The same roles, with each column spelled as in `names`."""
@@ -49,15 +57,25 @@ class Roles:
         )
         row_id = None if self.id is None else one(self.id, "--id")
         domain = None if self.domain is None else one(self.domain, "--domain")
-        special = [name for name in (*label, row_id, domain) if name is not None]
+        site = None if self.site is None else one(self.site, "--site")
+        incumbent = tuple(one(name, "--incumbent") for name in self.incumbent)
+        special = [name for name in (*label, row_id, *{domain, site}, *incumbent) if name is not None]
         features, ignore = several(self.features, "--features"), several(self.ignore, "--ignore")
+        types = {name: kind for pattern, kind in self.types.items() for name in several((pattern,), "--type")}
         for name in special:
             if special.count(name) > 1 or name in features:
-                raise InputError(f"the column {name!r} has two roles; it can be one of label, id, domain and feature")
-        return replace(self, label=label, id=row_id, domain=domain, features=features, ignore=ignore)
+                raise InputError(
+                    f"the column {name!r} has two roles; give it one of label, id, domain, site, incumbent, feature"
+                )
+        for name, kind in types.items():
+            if kind not in TYPES:
+                raise InputError(f"the type of {name!r} is {kind!r}; it must be one of {', '.join(TYPES)} (--type)")
+            if name in special:
+                raise InputError(f"--type is for features, and {name!r} is not one; for a label, give --task")
+        return Roles(label, row_id, features, ignore, domain, self.task, site, incumbent, types)
 
     def candidates(self, names: list[str]) -> list[str]:
         """The columns that may be features, in the table's order."""
-        taken = {*self.label, self.id, self.domain, *self.ignore}
+        taken = {*self.label, self.id, self.domain, self.site, *self.incumbent, *self.ignore}
         chosen = set(self.features or names)
         return [name for name in names if name in chosen and name not in taken]

@@ -1,8 +1,9 @@
 """One encoding of the user's table: settled from a sample, kept in the snapshot, and the same everywhere."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow as pa
 from tlstream.errors import InputError
 from tlstream.state import stored
 from tlstream.tables import values
-from tlstream.tables.columns import Numbers
+from tlstream.tables.columns import Date, Encoder, Incumbent, Numbers, Site
 from tlstream.tables.encoding import Features, Matrix, Tally
 from tlstream.tables.frames import flattened, to_arrow
 from tlstream.tables.inference import Number, filled
@@ -23,6 +24,9 @@ from tlstream.tables.selection import Sample, choose
 from tlstream.tables.sparse import PAIR, Sparse
 
 __all__ = ["Encoded", "Roles", "Schema", "infer_schema"]
+
+MAX_PAIRED_DATES = 5
+"""Up to this many dates give the gap between every two. More give it only between neighbours."""
 
 
 @dataclass
@@ -40,6 +44,8 @@ class Encoded:
     bad: dict[int, str]
     """Why a row cannot be used. A reason names the column and never the value, so that reasons can be counted."""
     missing: dict[str, int]
+    sites: pa.Array | None = None
+    """The name of each row's site, if the schema has a site and the table has its column."""
 
 
 @stored("Schema")
@@ -70,8 +76,14 @@ class Schema:
         return [origin for _, origin, _ in self.features.outputs]
 
     @cached_property
-    def indicator(self) -> np.ndarray:
-        return np.array([flag for _, _, flag in self.features.outputs], bool)
+    def kinds(self) -> np.ndarray:
+        """What each encoded column holds, by the constants of `tlstream.tables.kinds`."""
+        return np.array([kind for _, _, kind in self.features.outputs], np.int8)
+
+    @cached_property
+    def optional(self) -> list[str]:
+        """The site's and the incumbent's columns, which are encoded beside `columns` and which a table may lack."""
+        return [other.name for other in self.features.others if isinstance(other, Site | Incumbent)]
 
     def numeric(self, column_names: Sequence[str]) -> list[str]:
         """Those of a file's columns of which only the number matters, and not how it is written."""
@@ -109,7 +121,9 @@ class Schema:
         ids, domains, *outcomes = (match.column(table, number) for number in range(first, len(self._wanted)))
         y, labelled = self._outcomes(outcomes if labels else [None] * len(outcomes), len(table), tally)
         ids, domains = (None if column is None else values.identifiers(column) for column in (ids, domains))
-        return Encoded(X, y, labelled, ids, domains, tally.featureless, tally.bad, tally.missing)
+        site = match.column(table, self._wanted.index(self.roles.site)) if self.roles.site else None
+        sites = None if site is None else values.identifiers(site)
+        return Encoded(X, y, labelled, ids, domains, tally.featureless, tally.bad, tally.missing, sites)
 
     def transform(self, table_like: Any) -> Matrix:
         """The features of a table in which every row must be good. In a list of dicts, an absent key is a gap."""
@@ -122,10 +136,10 @@ class Schema:
             raise InputError(f"row {row} (counting from 0): {encoded.bad[row]}")
         return encoded.X
 
-    def describe(self, X: Matrix) -> pa.Table:
-        """Encoded rows as feature columns again, for a person to read. A date has kept only its weekday and hour."""
-        columns = self.features.describe(X)
-        return pa.table({name: columns[name] for name in self.columns})
+    def describe(self, X: Matrix, sites: Iterable[str] = ()) -> pa.Table:
+        """Encoded rows as the user's columns again, for a person to read. `sites` are the sites' names."""
+        columns = self.features.describe(X, sites)
+        return pa.table({name: columns[name] for name in (*self.columns, *self.optional)})
 
     def label_array(self, y: np.ndarray) -> pa.Array:
         """Values of one label column, in the user's type and spelling."""
@@ -185,10 +199,10 @@ class Schema:
 def infer_schema(roles: Roles, source: list[pa.Table], target: list[pa.Table]) -> Schema:
     """Settle the encoding from samples of the source's and the target's inputs.
 
-    >>> table = pa.table({"size": ["1.5", "NA"], "colour": ["red", "blue"], "good": [1, -1]})
+    >>> table = pa.table({"size": [1.5, None], "colour": ["red", "blue"], "good": [1, -1]})
     >>> schema = infer_schema(Roles(label=("Good",)), [table], [])
-    >>> schema.feature_names[:4]
-    ['size', 'size is missing', 'colour=blue', 'colour=red']
+    >>> schema.feature_names, schema.transform(table).tolist()
+    (['size', 'colour'], [[1.5, 1.0], [nan, 0.0]])
     >>> schema.task, schema.encode(table).y.tolist(), schema.label_text(1)
     ('classify', [1, -1], '1')
     """
@@ -203,31 +217,32 @@ def infer_schema(roles: Roles, source: list[pa.Table], target: list[pa.Table]) -
     pair = [name for wanted in PAIR for name in candidates if name.lower() == wanted]
     entries = _entries(sample, pair) if len(pair) == 2 else None
     others = [name for name in candidates if not (entries and name in pair)]
-    verdicts = choose(sample, others, roles.label, chosen=bool(roles.features))
+    verdicts = choose(sample, others, roles.label, bool(roles.features), roles.types)
     left_out = {name: why for name, why in verdicts.items() if isinstance(why, str)}
-    if left_out and (roles.features or (len(left_out) == len(candidates))):
+    if left_out and (roles.features or (len(left_out) == len(candidates) and not roles.incumbent)):
         reasons = "; ".join(f"{name!r}: {why}" for name, why in list(left_out.items())[:5])
         if roles.features:
             raise InputError(f"a column in --features cannot be a feature ({reasons})")
         raise InputError(f"no column can be a feature ({reasons}); to use one all the same, name it in --features")
-    if not candidates:
+    if not candidates and not roles.incumbent:
         raise InputError("the input has no column to learn from, beside the label")
     numeric = {name: verdict for name, verdict in verdicts.items() if isinstance(verdict, Number)}
     numbers = Numbers(
         list(numeric),
-        np.array([number.mean for number in numeric.values()], float),
         np.array([number.binary for number in numeric.values()], bool),
-        np.flatnonzero([number.flagged for number in numeric.values()]),
         {name: number.unit for name, number in numeric.items() if number.unit},
     )
-    encoders = [verdict for verdict in verdicts.values() if not isinstance(verdict, Number | str)]
+    encoders: list[Encoder] = [verdict for verdict in verdicts.values() if not isinstance(verdict, Number | str)]
+    dated = [encoder.name for encoder in encoders if isinstance(encoder, Date)]
+    spans = list(combinations(dated, 2) if len(dated) <= MAX_PAIRED_DATES else pairwise(dated))
+    encoders += [*([Site(roles.site)] if roles.site else []), *map(Incumbent, roles.incumbent)]
     if len(roles.label) > 1:
         if roles.task == "classify":
             raise InputError("several label columns can only be regressed on; to classify, give one --label")
         roles = replace(roles, task="regress")
     outcomes = [infer_label(name, sample.parts(name), roles.task, key(name) in sample.untyped) for name in roles.label]
     columns = [name for name in candidates if name not in left_out]
-    return Schema(roles, Features(numbers, encoders, entries), outcomes, columns, left_out, layout)
+    return Schema(roles, Features(numbers, encoders, entries, spans), outcomes, columns, left_out, layout)
 
 
 def _restored(table: pa.Table, layout: list[str], labels: Sequence[str]) -> pa.Table:

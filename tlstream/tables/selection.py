@@ -1,6 +1,6 @@
 """Choose the feature columns, from the samples of the source and the target side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -51,6 +51,16 @@ class Sample:
             raise InputError(f"the input has {len(self.names):,} columns, and the limit is {MAX_COLUMNS:,}")
         self.columns.append(columns)
 
+    def declared(self, name: str, parts: list[pa.Array]) -> str | None:
+        """ "category" for a dictionary, and for whole numbers in a format that could have typed them as numbers."""
+        if name in self.categorical:
+            return "category"
+        if key(name) in self.untyped or not all(values.is_text(p.type) or p.null_count == len(p) for p in parts):
+            return None
+        numbers = np.concatenate([values.numbers(part) for part in parts])
+        numbers = numbers[np.isfinite(numbers)]
+        return "category" if len(numbers) and np.all(numbers == np.rint(numbers)) else None
+
     def layout(self) -> list[str] | None:
         """The columns of the widest input, if no input has a header."""
         widest: list[str] = max((table.column_names for table in self.tables), key=len, default=[])
@@ -87,18 +97,20 @@ def _one_spelling(table: pa.Table) -> pa.Table:
     return pa.table([columns[place] for place in kept], [names[place] for place in kept]) if joined else table
 
 
-def choose(sample: Sample, candidates: list[str], labels: Sequence[str], chosen: bool) -> dict[str, Verdict]:
+def choose(
+    sample: Sample, candidates: list[str], labels: Sequence[str], named: bool, types: Mapping[str, str]
+) -> dict[str, Verdict]:
     """A verdict on each candidate. Late labels, which have no feature at all, have no say."""
     rows = sample.rows_with_any(candidates)
     labelled = np.concatenate([has[keep] for has, keep in zip(sample.rows_with_any(labels), rows, strict=True)])
     from_source = np.concatenate([np.full(keep.sum(), n < sample.sources) for n, keep in enumerate(rows)])
     verdicts: dict[str, Verdict] = {}
     for name in candidates:
-        parts = sample.parts(name, rows)
+        parts, chosen = sample.parts(name, rows), named or name in types
         why = None if chosen else _one_sided(parts, from_source, labelled)
         if not chosen and not why and key(name) == "id":
             why = ID_LIKE
-        verdict = why or judge(name, parts, name in sample.categorical, chosen)
+        verdict = why or judge(name, parts, types.get(name, sample.declared(name, parts)), chosen)
         if isinstance(verdict, Date):
             verdict.order = verdict.order or sample.date_order
         if not isinstance(verdict, str) and not chosen and _tells_the_side(verdict, parts, sample.sources):

@@ -42,12 +42,11 @@ class Sparse:
     fault = "does not pair whole numbers from 0 with finite 'values'"
 
     def __init__(self, names: list[str], indices: list[pa.Array], numbers: list[pa.Array]) -> None:
-        counts, index, data, _ = map(np.concatenate, zip(*map(entries, indices, numbers), strict=True))
-        seen, places, uses = np.unique(index, return_inverse=True, return_counts=True)
+        counts, index, _, _ = map(np.concatenate, zip(*map(entries, indices, numbers), strict=True))
+        seen, uses = np.unique(index, return_counts=True)
         usual = np.sort(np.argsort(-uses, kind="stable")[:MAX_SPARSE_INDICES])
         self.names = names
         self.known = seen[usual]
-        self.binary = (np.bincount(places, (data != 0) & (data != 1), len(seen)) == 0)[usual]
         self.dense = bool(len(index) > 0.5 * len(counts) * len(seen))
         self.hashed = 0 if self.dense else int(np.clip(len(usual) // 8, 8, 4096))
 
@@ -55,10 +54,6 @@ class Sparse:
     def features(self) -> list[str]:
         others = (f"other indices {number + 1}" for number in range(self.hashed))
         return [*(f"index {index}" for index in self.known.tolist()), *others]
-
-    @property
-    def indicator(self) -> list[bool]:
-        return [*self.binary.tolist(), *[bool(self.binary.all())] * self.hashed]
 
     @cached_property
     def _known(self) -> pa.Array:
