@@ -76,7 +76,7 @@ def test_a_date_order_given_once_holds_for_later_rows(tmp_path):
         Roles(label=("label",)), [open_files(str(path), ReadOptions(date_order="dmy"))[0].sample(9)], []
     )
     (row,) = schema.transform([{"when": "01/03/2024"}])
-    assert schema.feature_names[row.argmax()] == "when=Fri"
+    assert row[schema.feature_names.index("when (weekday)")] == 4
 
 
 def test_rejects_carry_true_line_numbers(contents):

@@ -177,7 +177,7 @@ def _is_header(first: list[str], columns: list[list[str]], where: str) -> bool:
         return True
     if above_numbers and np.all(steps > 0):
         return True
-    if np.isfinite(dates.weekday_and_hour(pa.array([cell for cell, _, _ in words], pa.string()))).any():
+    if np.isfinite(dates.seconds(pa.array([cell for cell, _, _ in words], pa.string()))).any():
         return False
     recurs = [cell in column for cell, column, _ in words if len(set(column)) * 5 < len(column)]
     if figures and (above_numbers or (recurs and not any(recurs))) and len(set(first)) == len(first):
