@@ -17,7 +17,7 @@ from tlstream.runtime.workers.learner import Learner
 from tlstream.runtime.workers.shard import Shard
 from tlstream.store.models import unpack_learners
 from tlstream.store.store import Store
-from tlstream.transfer.source import SourceSummary
+from tlstream.transfer.sources.summary import SourceSummary
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from scipy import sparse
 
 from tlstream import TransferClassifier
 from tlstream.methods.copies import folds, originals
-from tlstream.transfer.experts.ridge import Ridge
+from tlstream.transfer.features.ridge import Ridge
 
 
 def rings(rows, seed):

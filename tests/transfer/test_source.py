@@ -3,7 +3,7 @@ import copy
 import numpy as np
 from sklearn.svm import SVC
 
-from tlstream.transfer.source import SourceSummary, plan_source
+from tlstream.transfer.sources.summary import SourceSummary, plan_source
 
 
 def accuracy(summary, X, y):

@@ -15,6 +15,14 @@ NOISE = 2e-7  # kernels are float32: an eigenvalue below this share of the large
 WIDTH_SAMPLE = 256
 
 
+def inverse_root(gram: np.ndarray, floor: float, rank: int | None = None) -> np.ndarray:
+    """VΛ^-½ for the `rank` largest eigenvalues of `gram`, without those below `floor` times the largest."""
+    values, vectors = np.linalg.eigh(gram)
+    values, vectors = values[::-1][:rank], vectors[:, ::-1][:, :rank]
+    kept = values > max(floor * values[0], 0.0)
+    return vectors[:, kept] / np.sqrt(values[kept]) if kept.any() else np.zeros((len(vectors), 1))
+
+
 @stored("Nystroem")
 class Nystroem:
     """φ(x) = Λ^-½ Vᵀ k(landmarks, x), where VΛVᵀ is the landmarks' Gram matrix, cut to `rank` directions at most.
@@ -27,10 +35,7 @@ class Nystroem:
 
     def __init__(self, kernel: Kernel, landmarks: Any, rank: int | None = None) -> None:
         self.kernel, self.landmarks = kernel, landmarks
-        values, vectors = np.linalg.eigh(kernel.gram(landmarks).astype(float))
-        values, vectors = values[::-1][:rank], vectors[:, ::-1][:, :rank]
-        kept = values > max(NOISE * values[0], 0.0)
-        self.projection = vectors[:, kept] / np.sqrt(values[kept]) if kept.any() else np.zeros((len(vectors), 1))
+        self.projection = inverse_root(kernel.gram(landmarks).astype(float), NOISE, rank)
 
     @property
     def width(self) -> int:
@@ -60,6 +65,16 @@ class Nystroem:
 def draw(rows: int, most: int, rng: np.random.Generator) -> np.ndarray:
     """The sorted positions of `most` rows drawn without replacement, or of all if there are no more."""
     return np.arange(rows) if rows <= most else np.sort(rng.choice(rows, most, replace=False))
+
+
+def dense(X: Any) -> np.ndarray:
+    """`X` as a contiguous array of float64."""
+    return np.ascontiguousarray(X.toarray() if sparse.issparse(X) else X, float)
+
+
+def row_bytes(X: Any) -> float:
+    """The memory that one row takes, on average."""
+    return (12 * X.nnz if sparse.issparse(X) else 8 * X.size) / max(X.shape[0], 1) + 8
 
 
 def stack(parts: Sequence[Any]) -> Any:

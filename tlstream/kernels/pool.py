@@ -28,6 +28,19 @@ def ranks(groups: np.ndarray, keys: np.ndarray) -> np.ndarray:
     return places
 
 
+def least(groups: np.ndarray, keys: np.ndarray, cap: int) -> np.ndarray:
+    """The sorted positions of the `cap` least keys of each group. Groups are numbered from 0.
+
+    >>> least(np.array([0, 0, 0, 1]), np.array([0.5, 0.9, 0.1, 0.7]), 2).tolist()
+    [0, 2, 3]
+    """
+    kept = np.ones(len(keys), bool)
+    for group in np.flatnonzero(np.bincount(groups) > cap):
+        rows = np.flatnonzero(groups == group)
+        kept[rows[np.argpartition(keys[rows], cap)[cap:]]] = False
+    return np.flatnonzero(kept)
+
+
 @stored("Pool")
 class Pool:
     """The rows with the least random keys in each class: a uniform sample of each, whatever the order of arrival.
@@ -43,7 +56,7 @@ class Pool:
     def __init__(self, size: int, by_class: bool) -> None:
         self.size, self.by_class = size, by_class
         self.X: Any = None
-        self.y, self.keys = np.empty(0), np.empty(0)
+        self.y, self.keys, self.sample_weight = np.empty(0), np.empty(0), np.empty(0)
         self.counts: dict[Any, int] = {}
 
     def __len__(self) -> int:
@@ -55,36 +68,38 @@ class Pool:
 
     @property
     def weights(self) -> np.ndarray:
-        """How many rows of the stream each row stands for, scaled to a mean of 1."""
+        """How much of the stream's weight each row stands for, scaled to a mean of 1."""
         groups, codes, kept = np.unique(self._groups(self.y), return_inverse=True, return_counts=True)
-        return (np.array([self.counts[group] for group in groups.tolist()]) / kept)[codes] * (len(self) / self.rows)
+        weights = (np.array([self.counts[group] for group in groups.tolist()]) / kept)[codes] * self.sample_weight
+        return weights / weights.mean()
 
-    def add(self, X: Any, y: np.ndarray, keys: np.ndarray) -> None:
+    def add(self, X: Any, y: np.ndarray, keys: np.ndarray, sample_weight: np.ndarray | None = None) -> None:
         groups, counts = np.unique(self._groups(y), return_counts=True)
-        self._admit(X, y, keys, dict(zip(groups.tolist(), counts.tolist(), strict=True)))
+        weights = np.ones(len(y)) if sample_weight is None else sample_weight
+        self._admit(X, y, keys, weights, dict(zip(groups.tolist(), counts.tolist(), strict=True)))
 
     def merge(self, other: "Pool") -> None:
         if len(other):
-            self._admit(other.X, other.y, other.keys, other.counts)
+            self._admit(other.X, other.y, other.keys, other.sample_weight, other.counts)
 
     def smaller(self, size: int) -> "Pool":
-        pool = Pool(size, self.by_class)
+        pool = Pool(min(size, self.size), self.by_class)
         pool.merge(self)
         return pool
 
     def _groups(self, y: np.ndarray) -> np.ndarray:
         return y if self.by_class else np.zeros(len(y), int)
 
-    def _admit(self, X: Any, y: np.ndarray, keys: np.ndarray, counts: dict[Any, int]) -> None:
+    def _admit(self, X: Any, y: np.ndarray, keys: np.ndarray, weights: np.ndarray, counts: dict[Any, int]) -> None:
         self.counts = self.counts | {group: self.counts.get(group, 0) + count for group, count in counts.items()}
         held = len(self)
         if held:
-            y, keys = np.concatenate([self.y, y]), np.concatenate([self.keys, keys])
-        codes = np.unique(self._groups(y), return_inverse=True)[1]
-        kept = np.flatnonzero(ranks(codes, keys) < fair_share(np.array(list(self.counts.values())), self.size))
+            y, keys, weights = map(np.concatenate, ((self.y, y), (self.keys, keys), (self.sample_weight, weights)))
+        cap = fair_share(np.array(list(self.counts.values())), self.size)
+        kept = least(np.unique(y, return_inverse=True)[1] if self.by_class else np.zeros(len(y), int), keys, cap)
         if kept[-1] >= held:
             arrivals = X[kept[kept >= held] - held]
             self.X = stack([self.X[kept[kept < held]], arrivals]) if held else arrivals
         elif len(kept) < held:
             self.X = self.X[kept]
-        self.y, self.keys = y[kept], keys[kept]
+        self.y, self.keys, self.sample_weight = y[kept], keys[kept], weights[kept]

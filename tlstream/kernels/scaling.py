@@ -12,30 +12,12 @@ KERNEL_LIMIT = 1e14  # and so would the squares of these
 
 
 def bounded(X: Any, limit: float = HUGE) -> Any:
-    """`X` with its values clipped to ±`limit`; itself if they are within it."""
+    """`X` with its values clipped to ±`limit`; itself if they are within it. A gap stays a gap."""
     values = X.data if sparse.issparse(X) else X
-    if not values.size or -limit <= values.min() <= values.max() <= limit:
+    if not values.size or not (np.fmin.reduce(values, None) < -limit or np.fmax.reduce(values, None) > limit):
         return X
     clipped = np.clip(values, -limit, limit)
     return sparse.csr_matrix((clipped, X.indices, X.indptr), X.shape) if sparse.issparse(X) else clipped
-
-
-def plausible(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Bounds for each output, far outside the bulk of its values. One label beyond them would wreck a squared loss.
-
-    >>> [bound.round().item() for bound in plausible(np.r_[np.arange(99.0), 1e12][:, None])]
-    [-921.0, 1020.0]
-    """
-    ordered, trimmed = np.sort(Y, axis=0), min(max(1, len(Y) // 20), (len(Y) - 1) // 2)
-    low, high = ordered[trimmed], ordered[-1 - trimmed]
-    reach = np.where(high > low, (10 + 4000 / len(Y) ** 2) * (high - low), np.inf)
-    return low - reach, high + reach
-
-
-def tamed(Y: np.ndarray, bounds: tuple[Any, Any] | None = None) -> np.ndarray:
-    """`Y` with the values beyond `bounds`, by default its own, taken for mistakes and put midway between them."""
-    low, high = bounds or plausible(Y)
-    return np.where((low > Y) | (high < Y), np.nan_to_num(low) / 2 + np.nan_to_num(high) / 2, Y)
 
 
 def moments(X: Any) -> tuple[np.ndarray, np.ndarray]:

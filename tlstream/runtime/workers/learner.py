@@ -14,7 +14,7 @@ from tlstream.store.parts import Part, pack, unpack
 from tlstream.tables.schema import Schema
 from tlstream.transfer.classifier import TransferClassifier
 from tlstream.transfer.regressor import TransferRegressor
-from tlstream.transfer.source import SourceSummary, plan_source
+from tlstream.transfer.sources.summary import SourceSummary, plan_source
 
 
 class Learner:
@@ -40,7 +40,7 @@ class Learner:
         """Add to `seeds` the summary that each new source's shards start from. Also say what was chosen."""
         job, summaries, choices = self.job, unpack(seeds) if seeds else {}, []
         for name, (X, y) in samples.items():
-            plan = plan_source(X, y, task=self.schema.task, indicator=self.schema.indicator, **_svm_settings(job))
+            plan = plan_source(X, y, task=self.schema.task, kinds=self.schema.kinds, **_svm_settings(job))
             summaries[name] = SourceSummary(plan, job.seed)
             summaries[name].prime(X, y)
             if self.schema.task == "classify":

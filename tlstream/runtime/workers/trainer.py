@@ -10,7 +10,7 @@ from scipy import sparse
 
 from tlstream.runtime.workers.reports import Receipt, Report, Rows, stacked
 from tlstream.store.parts import Part, pack
-from tlstream.transfer.source import SourceSummary
+from tlstream.transfer.sources.summary import SourceSummary
 
 FEWEST_ROWS, MOST_ROWS, MOST_BYTES = 32_768, 524_288, 96 << 20
 """Source blocks are gathered for an update. Each ends in an exact solve, so they grow with what has been learned."""

@@ -1,1 +1,1 @@
-"""What the experts know before any label: views of the rows, and what each source says in them."""
+"""The experts, one to a file. `roster` lists them, and `expert` says what one is."""

@@ -1,116 +1,54 @@
-"""Distances in a view, nearest neighbours, and the graph that they form over the target's rows."""
+"""The nearest pool rows, mixed with kernel regression on the rows' directions."""
+
+from typing import Self
 
 import numpy as np
-from numba import types
-from scipy import sparse
-from scipy.linalg import eigh, qr
 
-from tlstream.kernels.compiled import compiled, reads
+from tlstream.kernels.nystroem import draw
 from tlstream.state import stored
+from tlstream.transfer.experts.expert import Block, Expert
+from tlstream.transfer.experts.transfer import kernel_block
+from tlstream.transfer.features.batch import Batch
+from tlstream.transfer.features.nearest import Neighbours
+from tlstream.transfer.features.ridge import Expansion
+from tlstream.transfer.training import CROWD, Source, Training
 
-GRAPH_RANK = 64
-TILE = 64  # rows whose products with the anchors stay in the CPU's cache
-LANES = 64
-SAME = 1e-10  # squared distances that differ by less are rounding apart
-
-
-def squared_distances(A: np.ndarray, B: np.ndarray, factor: float = 1.0) -> np.ndarray:
-    """Times `factor`. In float64, so that a row's answer does not depend on the rows that it was sent with."""
-    A, B = np.asarray(A, float), np.asarray(B, float)
-    D = A @ B.T
-    _complete(D, np.vecdot(A, A), np.vecdot(B, B), factor)
-    return D
+COUNT, SHARPNESS = 6, 4.0
+TRIED_ROWS = 512
 
 
-@compiled(types.float64[:, ::1], reads(types.float64), reads(types.float64), types.float64)
-def _complete(products: np.ndarray, left: np.ndarray, right: np.ndarray, factor: float) -> None:
-    for row in range(len(left)):
-        line, own = products[row], left[row]
-        for column in range(len(right)):
-            line[column] = factor * max(own + right[column] - 2 * line[column], 0.0)
+def closest(source: Source, usual: str, other: str) -> tuple[str, Neighbours, float]:
+    """The view in which a source row's neighbours best tell its label, and the share of variance that they miss."""
+    Y, found = source.Y[source.distinct], []
+    tried = draw(len(Y), TRIED_ROWS, np.random.default_rng(source.training.seed))
+    if source.training.classes is not None and len(tried) - Y[tried].sum(axis=0).max() < CROWD:
+        # So few rows of the other classes would make the figure a matter of luck.
+        tried = np.arange(len(Y))
+    for view in (usual, other):
+        kernel = source.training.kernel(view)
+        near = Neighbours(kernel.expansion.view, kernel.rows[source.place][source.distinct], COUNT, SHARPNESS, False)
+        errors = near.weights(near.anchors[tried], skip_self=True) @ Y - Y[tried]
+        found.append((view, near, float((errors**2).sum(axis=1).mean() / (Y.var(axis=0).sum() or 1.0))))
+    return found[found[1][2] + 0.01 < 0.9 * found[0][2]]
 
 
-@compiled(reads(types.float64, 2), reads(types.float64), types.int64[:, ::1], types.float64[:, ::1])
-def _least(products: np.ndarray, norms: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
-    """Keep, in order, each row's least values of norms - 2·products. Of equal ones, the first wins."""
-    last, lows, lanes = values.shape[1] - 1, np.empty(LANES), np.empty(LANES, np.int64)
-    for row in range(len(products)):
-        # The least value of every `LANES`th column comes at vector speed, and rules out most lanes.
-        line, lows[:] = products[row], np.inf
-        for start in range(0, len(norms), LANES):
-            given, taken = norms[start : start + LANES], line[start : start + LANES]
-            for lane in range(len(given)):
-                value = given[lane] - 2 * taken[lane]
-                lows[lane] = value if value < lows[lane] else lows[lane]
-        bar, count = -np.inf, 0
-        for group in range(last + 1):
-            least = np.inf
-            for lane in range(group, LANES, last + 1):
-                least = min(least, lows[lane])
-            bar = max(bar, least + 3 * SAME)
-        for lane in range(LANES):
-            lanes[count], count = lane, count + (lows[lane] < bar)
-        for start in range(0, len(norms), LANES):
-            for turn in range(count):
-                column = start + lanes[turn]
-                value = norms[column] - 2 * line[column] + SAME if column < len(norms) else np.inf
-                if value < bar:
-                    at = last
-                    while at > 0 and values[row, at - 1] > value:
-                        values[row, at], places[row, at] = values[row, at - 1], places[row, at - 1]
-                        at -= 1
-                    values[row, at], places[row, at] = value - SAME, column
-                    bar = min(bar, values[row, last])
+@stored("NeighboursExpert")
+class NearestRows(Expert):
+    name, prior, family = "neighbours", 1.5, "kernels"
 
+    def __init__(self, near: Neighbours, labels: np.ndarray, basis: Expansion, coef: np.ndarray, missed: float) -> None:
+        self.near, self.labels, self.basis, self.coef, self.unexplained = near, labels, basis, coef, missed
 
-@stored("Neighbours")
-class Neighbours:
-    """Spreads each row over its `count` nearest anchors, with weights that sum to 1."""
+    @classmethod
+    def fit(cls, source: Source) -> Self:
+        _, near, missed = closest(source, "direction", "joint")
+        kernel, ridge = source.training.kernel("direction"), source.ridge("direction")
+        share = 0.5 if source.training.classes is not None else 1 / (1 + (missed / max(ridge.unexplained, 1e-9)) ** 2)
+        coef = (1 - share) * kernel.lift(ridge.coef, ridge.constant)
+        return cls(near, share * source.Y[source.distinct], kernel.expansion, coef, min(missed, ridge.unexplained))
 
-    def __init__(self, anchors: np.ndarray, count: int, sharpness: float) -> None:
-        self.anchors, self.norms = anchors, np.einsum("ij,ij->i", anchors, anchors)
-        self.count, self.sharpness = min(count + 1, len(anchors)), sharpness
+    def scores(self, batch: Batch) -> np.ndarray:
+        return batch[self.near] @ self.labels + batch[self.basis] @ self.coef
 
-    def weights(self, Z: np.ndarray, skip_self: bool) -> sparse.csr_array:
-        """With `skip_self`, a row that is itself an anchor is described by the others, as a new row would be."""
-        places, D = np.zeros((len(Z), self.count), np.int64), np.full((len(Z), self.count), np.inf)
-        for start in range(0, len(Z), TILE):
-            rows = slice(start, start + TILE)
-            _least(Z[rows] @ self.anchors.T, self.norms, places[rows], D[rows])
-        D += np.einsum("ij,ij->i", Z, Z)[:, None]
-        if self.count > 1:
-            first = ((D[:, :1] < 10 * SAME) & skip_self).astype(bool)
-            places, D = np.where(first, places[:, 1:], places[:, :-1]), np.where(first, D[:, 1:], D[:, :-1])
-        W = np.exp(-self.sharpness * (D - D[:, :1]) / (D.mean(axis=1, keepdims=True) + 1e-6))
-        W /= W.sum(axis=1, keepdims=True)
-        return sparse.csr_array(
-            (W.ravel(), places.ravel(), np.arange(len(Z) + 1) * W.shape[1]), (len(Z), len(self.norms))
-        )
-
-
-class Graph:
-    """The symmetric neighbour graph of the anchors, from their own `Neighbours.weights`."""
-
-    def __init__(self, near: sparse.csr_array) -> None:
-        self.near, self.links = near, (near + near.T).tocsr()
-        self.degree = self.links.sum(axis=1)[:, None]
-
-    def smooth(self, F: np.ndarray) -> np.ndarray:
-        smoothed = F
-        for _ in range(6):
-            smoothed = 0.15 * F + 0.85 * (self.links @ smoothed) / self.degree
-        return smoothed
-
-    def embedding(self, rng: np.random.Generator) -> np.ndarray:
-        """Features whose products approximate the inverse of the graph's Laplacian, with a mean square of 1."""
-        root = np.sqrt(self.degree)
-        walk = self.links.multiply(1 / root).multiply(1 / root.T).tocsr().astype(np.float32)
-        E = rng.standard_normal((len(root), min(GRAPH_RANK, len(root))), np.float32)
-        for _ in range(3):
-            for _ in range(8):
-                E = walk @ E + 0.5 * E
-            E = qr(E, mode="economic", check_finite=False)[0]
-        values, vectors = eigh(E.T @ (walk @ E))
-        E = E @ vectors / root / np.sqrt(1.02 - values)
-        E -= E.mean(axis=0)
-        return E / (np.sqrt(((self.near @ E) ** 2).sum(axis=1).mean()) + 1e-12)
+    def blocks(self, training: Training) -> dict[str, Block]:
+        return {"direction": kernel_block(training, "direction")}

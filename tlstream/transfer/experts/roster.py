@@ -1,44 +1,31 @@
-"""Who the experts are. Each starts from an opinion formed without target labels, and labels then correct it."""
+"""Who the experts are."""
 
-from typing import NamedTuple
+from tlstream.transfer.experts.additive import Additive
+from tlstream.transfer.experts.aligned import Aligned
+from tlstream.transfer.experts.expert import Expert
+from tlstream.transfer.experts.graph import GraphSmoothed
+from tlstream.transfer.experts.learning import LearningExpert
+from tlstream.transfer.experts.linear import Linear
+from tlstream.transfer.experts.neighbours import NearestRows
+from tlstream.transfer.experts.self_trained import SelfTrained
+from tlstream.transfer.experts.svm import SourceSVM
+from tlstream.transfer.experts.target_svm import TargetSVM
+from tlstream.transfer.experts.target_trees import TargetTrees
+from tlstream.transfer.experts.tlmpm import Minimax
+from tlstream.transfer.experts.transfer import ParameterTransfer
+from tlstream.transfer.experts.trees import Trees
 
+OF_A_SOURCE: list[type[Expert]] = [
+    SourceSVM,
+    Trees,
+    Additive,
+    ParameterTransfer,
+    Aligned,
+    Linear,
+    NearestRows,
+    SelfTrained,
+    GraphSmoothed,
+]
+"""Each source has its own copy of these."""
 
-class Role(NamedTuple):
-    prior: float
-    """Its share of the blend before any label, up to a factor."""
-    features: str | None = None
-    """What the correction is linear in. Without features, the opinion is not corrected."""
-    freedom: float = 1.0
-    """The variance of the correction, against that of the noise."""
-    rare: float = 0.1
-    """What its prior is multiplied by when all classes but one are rare. Only smooth experts rank such rows well."""
-    straight: int = 0
-    """And then by this power of how much a straight line explains in the sources, against the best smooth expert."""
-
-
-# One of each for every source. The noise is what the source's own held-out rows show.
-FROM_A_SOURCE = {
-    "source": Role(0.25, straight=-1),
-    "corrected": Role(0.75, "joint", rare=0.3, straight=-1),
-    "transfer": Role(2.0, "joint", rare=1.0),
-    "aligned": Role(2.0, "own", rare=1.0),
-    "linear": Role(1.0, "columns", 0.1, rare=6.0, straight=2),
-    "neighbours": Role(1.5, "direction", 0.5),
-    "self_trained": Role(2.5, "root", 0.3),
-    "graph": Role(1.0, "graph"),
-}
-# One of each in all. Their noise is fixed, since they must not depend on how far a source is trusted.
-SHARED = {
-    "tlmpm": Role(0.5, rare=5.0, straight=2),
-    "remapped": Role(0.5, "opinions", 3.0),
-    "target_linear": Role(0.5, "columns", 3.0),
-    "target_kernel": Role(0.25, "own", 10.0),
-    "target_local": Role(0.25),
-    "target_svm": Role(1.0),
-}
-ROLES = FROM_A_SOURCE | SHARED
-UNALIGNED = ("source", "corrected", "transfer", "neighbours")  # they take the target's values at face value
-TARGET_ONLY = tuple(name for name in SHARED if name.startswith("target_"))
-
-Key = tuple[str, str]
-"""An expert: its role, and its source's name or ""."""
+OF_THE_LABELS: list[type[LearningExpert]] = [Minimax, TargetTrees, TargetSVM]

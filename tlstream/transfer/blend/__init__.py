@@ -1,1 +1,0 @@
-"""What labels change: the table that holds them, the experts' corrections, their weights and their scores."""

@@ -1,0 +1,1 @@
+"""The one Bayesian correction, which is all that labels do to the source's experts."""

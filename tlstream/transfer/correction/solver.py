@@ -1,0 +1,137 @@
+"""Bayesian ridge regression whose prior variances follow the evidence, and its leave-one-out predictions.
+
+For labelled row i and output o, with features φ in blocks and scores U whose coefficients u all outputs share:
+
+    F[i, o] = start[i, o] + U[i, o] · u + φ[i] · w[:, o],    w ~ N(0, its block's variance),    u likewise.
+
+Each round takes a Newton step and then re-estimates each variance by MacKay's rule, held towards its usual value.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotri
+
+from tlstream.transfer.correction.likelihoods import Likelihood
+
+ROUNDS = 5
+NOISE_FIRMNESS = 4.0  # how many labels the usual noise counts for
+LONGEST_STEP = 1.5  # in log odds, as a root mean square; Newton's full step can overshoot
+LARGEST_VARIANCE = 1e7  # against the noise's, so that labels without noise leave the system solvable
+
+
+class Observed(NamedTuple):
+    """Labelled rows. `weights` divide each row's noise variance."""
+
+    start: np.ndarray
+    shared: np.ndarray
+    features: np.ndarray
+    Y: np.ndarray
+    weights: np.ndarray
+
+
+class Prior(NamedTuple):
+    """Each feature's block, and each block's usual variance and how many features' worth of evidence holds it there."""
+
+    blocks: np.ndarray
+    variances: np.ndarray
+    firmness: np.ndarray
+
+    def reestimated(self, squares: np.ndarray, determined: np.ndarray) -> np.ndarray:
+        """From each feature's squared weights, and how many of them the labels and not the prior have settled."""
+        squares, determined = (np.bincount(self.blocks, part, len(self.variances)) for part in (squares, determined))
+        return (squares + self.firmness * self.variances) / (np.maximum(determined, 0.0) + self.firmness)
+
+
+def inverse(M: np.ndarray) -> np.ndarray:
+    """Of a positive definite matrix, or of each in a stack."""
+    if M.ndim > 2 or not len(M):
+        return np.linalg.inv(M)
+    upper = dpotri(dpotrf(M)[0], overwrite_c=True)[0]
+    return upper + np.triu(upper, 1).T
+
+
+class Whitened:
+    """r = Aw + e with w and e standard normal, solved through the smaller of AAᵀ and AᵀA. A may be a stack.
+
+    Q = (AAᵀ + I)⁻¹ turns r into the residuals of the fit, and w = AᵀQr.
+    """
+
+    def __init__(self, A: np.ndarray) -> None:
+        self.A, self.dual = A, A.shape[-2] <= A.shape[-1]
+        gram = A @ A.mT if self.dual else A.mT @ A
+        self.inverse = inverse(gram + np.eye(gram.shape[-1]))
+
+    def residuals(self, R: np.ndarray) -> np.ndarray:
+        return self.inverse @ R if self.dual else R - self.A @ (self.inverse @ (self.A.mT @ R))
+
+    def determined(self) -> np.ndarray:
+        """For each feature, the share of its prior variance that the rows remove."""
+        return (
+            (self.A * (self.inverse @ self.A)).sum(axis=-2) if self.dual else 1 - np.diagonal(self.inverse, 0, -2, -1)
+        )
+
+    def diagonal(self) -> np.ndarray:
+        """Q's: one minus each row's leverage."""
+        own = np.diagonal(self.inverse, 0, -2, -1)
+        return np.maximum(own if self.dual else 1 - np.vecdot(self.A @ self.inverse, self.A), 1e-12)
+
+    def covariance(self) -> np.ndarray:
+        return np.eye(self.A.shape[-1]) - self.A.mT @ self.inverse @ self.A if self.dual else self.inverse
+
+
+@dataclass
+class Solution:
+    shared: np.ndarray
+    weights: np.ndarray
+    noise: float
+    """The variance at unit weight and curvature."""
+    held_out: np.ndarray
+    """Each row's F, had its label been left out."""
+    doubt: np.ndarray
+    """The variance of that."""
+    system: Whitened
+    deviations: np.ndarray
+
+    def covariance(self) -> np.ndarray:
+        """Of each output's weights."""
+        return self.system.covariance() * np.outer(self.deviations, self.deviations)
+
+
+def solve(observed: Observed, likelihood: Likelihood, prior: Prior, shared_prior: Prior, noise: float) -> Solution:
+    """`noise` is the usual variance of a label, if the likelihood has one."""
+    start, U, features, Y, weights = observed
+    (rows, outputs), usual_noise, F = start.shape, noise, start
+    variances, shared_variances = prior.variances, shared_prior.variances
+    for turn in range(ROUNDS if rows else 1):
+        step, curvature = likelihood.step(F, Y)
+        root = np.sqrt(weights * curvature / noise)[:, None]
+        deviations = np.sqrt(np.minimum(variances, LARGEST_VARIANCE * noise))[prior.blocks]
+        system = Whitened(root * features * deviations)
+        wanted, scores = root * (F - start + step), (root[:, :, None] * U).reshape(rows * outputs, U.shape[2])
+        left = system.residuals(np.hstack([wanted, scores.reshape(rows, outputs * U.shape[2])]))
+        left, scores_left = left[:, :outputs], left[:, outputs:].reshape(scores.shape)
+        precision = scores.T @ scores_left + np.diag(1 / shared_variances[shared_prior.blocks])
+        shared_covariance = np.linalg.pinv(precision, hermitian=True)
+        u = shared_covariance @ (scores_left.T @ wanted.ravel())
+        left = left - (scores_left @ u).reshape(rows, outputs)
+        w = deviations[:, None] * (system.A.T @ left)
+        if turn == ROUNDS - 1 or not rows:
+            break
+        change = start + U @ u + features @ w - F
+        length = np.sqrt(np.mean(change**2)) / LONGEST_STEP if likelihood.noise is None else 1.0
+        F = F + change / max(length, 1.0)
+        determined = likelihood.outputs * system.determined()
+        shared_determined = 1 - np.diag(shared_covariance) / shared_variances[shared_prior.blocks]
+        variances = prior.reestimated((w * w).sum(axis=1), determined)
+        shared_variances = shared_prior.reestimated(u * u, shared_determined)
+        if likelihood.noise is not None:
+            free = max(min(weights.sum(), rows) * likelihood.outputs - determined.sum() - shared_determined.sum(), 0.0)
+            noise = (noise * (left**2).sum() + NOISE_FIRMNESS * usual_noise) / (free + NOISE_FIRMNESS)
+    # Leaving a row out changes u too, and that ties its outputs together.
+    kept, E = system.diagonal()[:, None, None], scores_left.reshape(U.shape)
+    tied = E @ np.linalg.solve(kept * precision * (1 + 1e-9) - E.mT @ E, E.mT @ left[:, :, None])
+    missed = ((left[:, :, None] + tied) / kept)[:, :, 0]
+    doubt = (1 / kept[:, 0, 0] - 1) / root[:, 0] ** 2
+    return Solution(u, w, noise, start + (wanted - missed) / root, doubt, system, deviations)

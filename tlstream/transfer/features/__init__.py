@@ -1,0 +1,1 @@
+"""What experts compute from rows: bins, views, kernels, neighbours and trees."""

@@ -1,0 +1,66 @@
+"""Whether the labels are a fair draw from the target, or were chosen by their class, as reported frauds are."""
+
+import numpy as np
+from scipy.special import gammaln
+
+from tlstream.state import stored
+
+CHOSEN_ODDS = 0.05  # before any label, that labels are chosen by class
+FAIR_ROWS = 6.0  # the expected shares are worth this many rows, for the target's may really be quite different
+CHOSEN_ROWS = 0.2  # for each class; labels that are chosen by class are often nearly all of one
+TRUST = 0.7  # the model's probabilities are mixed with the shares, since they are too sure in a new place
+UNLIKELY = 0.01
+CENSUS_SHARE, CENSUS_ROWS = 0.5, 200  # labels for this share of this many rows are the target, whatever they say
+
+
+def reweighted(P: np.ndarray, odds: np.ndarray) -> np.ndarray:
+    P = P * odds
+    return P / P.sum(axis=1, keepdims=True)
+
+
+def _log_chance(counts: np.ndarray, rows: np.ndarray) -> float:
+    """Of a sequence with these class counts, if its shares are Dirichlet with these parameters."""
+    each = (gammaln(counts + rows) - gammaln(rows)).sum()
+    return float(each + gammaln(rows.sum()) - gammaln(counts.sum() + rows.sum()))
+
+
+@stored("Sampling")
+class Sampling:
+    """`odds` multiply the target's class probabilities into those of a labelled row; None if they are the same.
+
+    A real change of shares and a choice by class can give the same labels. They differ in the rows: those chosen by
+    class look like their class, and not like the unlabelled rows. Labels that are all of one class cannot show a
+    share at all, so they never move it; they are called unfair once chance is an unlikely cause.
+
+    >>> P = np.random.default_rng(0).beta(1, 9, (60, 1)) * [-1, 1] + [1, 0]
+    >>> Sampling(np.eye(2)[[1] * 8], P[:8], P.mean(axis=0), census=False).fair
+    False
+    >>> Sampling(np.eye(2)[[0] * 40 + [1] * 20], P, P.mean(axis=0), census=False).fair
+    True
+    """
+
+    def __init__(self, Y: np.ndarray, P: np.ndarray, expected: np.ndarray, census: bool) -> None:
+        """`P` are the probabilities that the labelled rows got before any label, and `expected` the target's mean."""
+        counts, expected = Y.sum(axis=0), expected + 1e-9
+        self.label_shares, self.expected_shares, self.fair = counts / max(len(Y), 1), expected, True
+        self.odds: np.ndarray | None = None
+        if census or not len(Y):
+            return
+        shares = (counts + expected / 2) / (len(Y) + 0.5)
+        if np.count_nonzero(counts) == 1:
+            self.fair, chosen = bool(expected[counts.argmax()] ** len(Y) >= UNLIKELY), True
+        else:
+            rows = np.log((TRUST * P + (1 - TRUST) * expected) @ (shares / expected)).sum()
+            # A class that no source has is not held against the labels.
+            usual = FAIR_ROWS * expected + 0.5 * (expected < 1e-3)
+            labels = _log_chance(counts, np.full(len(counts), CHOSEN_ROWS)) - _log_chance(counts, usual)
+            # Rows that merely look unusual, as those from `ask` do, have the labels that the model gives them.
+            said = P.sum(axis=0)
+            surprising = ((counts - said) * (shares - expected)).sum() > 0 and (
+                (counts - said) ** 2 / (said + 1)
+            ).max() > 6
+            self.fair = not (chosen := bool(surprising and np.log(CHOSEN_ODDS) + labels + rows > 0))
+        if chosen:
+            self.odds = shares / expected
+            for _ in range(20):
+                self.odds *= shares / reweighted(P + 1e-9, self.odds).mean(axis=0)

@@ -1,0 +1,1 @@
+"""Many target sites: what is known of each, and its own small correction."""

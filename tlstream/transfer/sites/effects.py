@@ -1,0 +1,155 @@
+"""Each site's own small correction: a random effect on what the shared one leaves.
+
+A site's features are the leading few of each block. Their prior variances are the same for all sites, and are
+re-estimated from all, so the sites learn from one another how much sites differ.
+"""
+
+import copy
+from collections.abc import Iterator
+
+import numpy as np
+
+from tlstream.kernels.pool import ranks
+from tlstream.state import stored
+from tlstream.transfer.correction.likelihoods import Likelihood
+from tlstream.transfer.correction.posterior import Described, Labelled, widths
+from tlstream.transfer.correction.priors import site_prior
+from tlstream.transfer.correction.solver import LONGEST_STEP, Prior, Whitened
+from tlstream.transfer.panel import Panel
+from tlstream.transfer.sites.table import SiteTable
+
+SITE_LABELS = 256  # the latest of each site
+MOST_WEIGHTS = 900  # of a site, which then take 7 KB
+BY_COLUMN_RANK = 16
+ROUNDS = 5
+SUSPECT, SUSPECT_ROWS = 2.0, 8.0  # times the typical site's loss; and how many rows of that a site's own starts from
+LABELS, SCORED, LOSS, RELIABILITY, WEIGHTS = range(5)
+
+
+def latest_of_each(codes: np.ndarray) -> np.ndarray:
+    """The positions of each site's latest labels."""
+    age = np.arange(len(codes))[::-1]
+    return np.flatnonzero(~np.isnan(codes) & (ranks(np.unique(codes, return_inverse=True)[1], age) < SITE_LABELS))
+
+
+def reliability(codes: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """For each row, how far its site's labels count for the others: less if they disagree far more than is usual."""
+    _, which, counts = np.unique(codes, return_inverse=True, return_counts=True)
+    if len(counts) < 3:
+        return np.ones(len(codes))
+    losses = np.bincount(which, errors)
+    typical = max(float(np.median(losses / counts)), float(np.mean(np.minimum(losses / counts, errors.mean())))) + 1e-12
+    own = (losses + SUSPECT_ROWS * typical) / (counts + SUSPECT_ROWS)
+    return np.minimum(SUSPECT * typical / own, 1.0)[which] ** 4
+
+
+def _stacks(which: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Sites of about one size, and their rows' positions, padded with -1."""
+    order, counts = np.argsort(which, kind="stable"), np.bincount(which)
+    starts, sizes = np.cumsum(counts) - counts, np.ceil(2 * np.log2(counts))
+    for size in np.unique(sizes):
+        sites = np.flatnonzero(sizes == size)
+        places = np.arange(counts[sites].max())
+        rows = order[np.minimum(starts[sites, None] + places, len(order) - 1)]
+        yield sites, np.where(places < counts[sites, None], rows, -1)
+
+
+@stored("SiteEffects")
+class SiteEffects:
+    """`table` has for each site its labels, how many were scored, their loss, its reliability, and its weights."""
+
+    def __init__(self, panel: Panel, noise: float) -> None:
+        sizes, outputs = widths(panel), len(panel.usual)
+        most = max(MOST_WEIGHTS // outputs - 1, 0) // max(len(sizes) - 1, 1)
+        kept = {
+            name: min(size, most, size if panel.kernel_share > 0.5 else BY_COLUMN_RANK) for name, size in sizes.items()
+        }
+        kept["level"], starts = 1, np.cumsum([0, *sizes.values()])
+        self.columns = np.concatenate(
+            [start + np.arange(size) for start, size in zip(starts, kept.values(), strict=False)]
+        )
+        self.blocks, self.usual, self.firmness = site_prior(panel, kept, noise)
+        self.variances, self.noise = self.usual, noise
+        self.information = np.zeros(len(self.columns) + 1)
+        """The precision that one label adds to each weight; the last is the slope on the sources' opinion."""
+        self.centre, self.spread = panel.centre, panel.spread or 1.0
+        self.table = SiteTable(WEIGHTS + len(self.information) * outputs)
+
+    def features(self, rows: Described) -> np.ndarray:
+        slope = (rows.start[:, :1] - self.centre[0]) / self.spread * (len(self.centre) == 1)
+        return np.hstack([rows.features[:, self.columns], slope])
+
+    def latent(self, rows: Described, codes: np.ndarray) -> np.ndarray:
+        """What each row's site adds to its latent scores."""
+        weights = self.table.get(codes)[:, WEIGHTS:].reshape(len(codes), len(self.information), -1)
+        return (self.features(rows)[:, None, :] @ weights)[:, 0]
+
+    def doubt(self, rows: Described, codes: np.ndarray) -> np.ndarray:
+        """Rows whose products are about the covariance of `latent` within a site. A row without a site is as unsure."""
+        labels = np.minimum(self.table.get(codes)[:, LABELS : LABELS + 1], SITE_LABELS)
+        return self.features(rows) / np.sqrt(1 / self.variances[self.blocks] + labels * self.information)
+
+    def fitted(
+        self,
+        likelihood: Likelihood,
+        Z: np.ndarray,
+        scale: np.ndarray,
+        shared: np.ndarray,
+        labels: Labelled,
+        codes: np.ndarray,
+        trust: np.ndarray | None,
+    ) -> tuple["SiteEffects", np.ndarray, np.ndarray]:
+        """Refit the sites of these rows, whose `features` are `Z`, on top of the `shared` latent scores.
+
+        With each row's `trust`, the variances are re-estimated too. Also return each row's effect with its own label
+        left out, and the variance of that.
+        """
+        effects, (sites, which) = copy.copy(self), np.unique(codes, return_inverse=True)
+        prior, stacks = Prior(self.blocks, self.usual, self.firmness), list(_stacks(which))
+        F, weights = shared, np.zeros((len(sites), Z.shape[1], shared.shape[1]))
+        counted = np.ones(len(sites)) if trust is None else np.bincount(which, trust) / np.bincount(which)
+        rounds = ROUNDS if trust is not None or likelihood.noise is None else 1
+        for turn in range(rounds):
+            step, curvature = likelihood.step(F, labels.Y)
+            root = np.r_[np.sqrt(labels.weights * curvature / effects.noise) / scale, 0.0]
+            wanted, deviations = F - shared + step, np.sqrt(effects.variances)[self.blocks]
+            left, kept, determined = np.empty((len(root), F.shape[1])), np.empty(len(root)), np.zeros(Z.shape[1])
+            for members, rows in stacks:
+                system = Whitened(root[rows, None] * Z[rows] * deviations)
+                left[rows] = residuals = system.residuals(root[rows, None] * wanted[rows])
+                weights[members] = deviations[:, None] * (system.A.mT @ residuals)
+                if turn == rounds - 1:
+                    kept[rows] = system.diagonal()
+                elif trust is not None:
+                    determined += likelihood.outputs * counted[members] @ system.determined()
+            left, root = left[:-1], root[:-1, None]
+            if turn < rounds - 1:
+                change = shared + wanted - left / root - F
+                F = F + (np.clip(change, -2 * LONGEST_STEP, 2 * LONGEST_STEP) if likelihood.noise is None else change)
+            if turn < rounds - 1 and trust is not None:
+                effects.variances = prior.reestimated(counted @ (weights**2).sum(axis=2), determined)
+                if likelihood.noise is not None:
+                    free = max(trust.sum() * likelihood.outputs - determined.sum(), 0.0)
+                    effects.noise = (effects.noise * trust @ (left**2).sum(axis=1) + 4 * self.noise) / (free + 4)
+        if trust is not None:
+            effects.information = ((root * Z) ** 2).mean(axis=0)
+        table = self.table.get(sites)
+        table[:, WEIGHTS:] = weights.reshape(len(sites), -1)
+        effects.table = self.table.updated(sites, table)
+        return effects, wanted - left / kept[:-1, None] / root, (1 / kept[:-1] - 1) / root[:, 0] ** 2
+
+    def noted(self, codes: np.ndarray, losses: np.ndarray, trust: np.ndarray) -> "SiteEffects":
+        """With more labels counted for these rows' sites. A row whose loss is NaN was not scored."""
+        there, effects = ~np.isnan(codes), copy.copy(self)
+        sites, which, counts = np.unique(codes[there], return_inverse=True, return_counts=True)
+        table = self.table.get(sites)
+        table[:, LABELS] += counts
+        table[:, SCORED] += np.bincount(which, ~np.isnan(losses[there]))
+        table[:, LOSS] += np.bincount(which, np.nan_to_num(losses[there]))
+        table[:, RELIABILITY] = np.bincount(which, trust[there]) / counts
+        effects.table = self.table.updated(sites, table)
+        return effects
+
+    def trust(self, codes: np.ndarray) -> np.ndarray:
+        table = self.table.get(codes)
+        return np.where(table[:, LABELS] > 0, table[:, RELIABILITY], 1.0)

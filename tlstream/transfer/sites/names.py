@@ -1,0 +1,56 @@
+"""The sites' names, by their codes."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+import orjson
+
+from tlstream.errors import InputError
+from tlstream.state import stored
+from tlstream.tables.kinds import site_codes
+
+MOST_SITES = 100_000
+DISTINCT_ROWS = 200
+
+
+def check_sites(count: int) -> None:
+    if count > MOST_SITES:
+        raise InputError(
+            f"the rows name {count:,} sites, and the limit is {MOST_SITES:,}; group them, or check that the site's "
+            "column is not an id"
+        )
+
+
+@stored("SiteNames")
+class SiteNames:
+    """Immutable. The names are kept as arrays of JSON, in runs that merge as they grow, so commits share most."""
+
+    def __init__(self, runs: tuple[np.ndarray, ...] = ()) -> None:
+        self.runs = runs
+
+    @cached_property
+    def by_code(self) -> dict[float, str]:
+        names = [name for run in self.runs for name in orjson.loads(run.tobytes())]
+        return dict(zip(site_codes(names).tolist(), names, strict=True)) if names else {}
+
+    @cached_property
+    def _known(self) -> set[str]:
+        return {name for run in self.runs for name in orjson.loads(run.tobytes())}
+
+    def including(self, names: Iterable[str | None]) -> "SiteNames":
+        if not (new := sorted({str(name) for name in names if name is not None} - self._known)):
+            return self
+        check_sites(len(self._known) + len(new))
+        runs = list(self.runs)
+        while runs and len(runs[-1]) < 2 * len(orjson.dumps(new)):
+            new = orjson.loads(runs.pop().tobytes()) + new
+        return SiteNames((*runs, np.frombuffer(orjson.dumps(new), np.uint8)))
+
+
+def check_distinct(names: list[str | None], has_sites: bool) -> None:
+    """Refuse a first batch of target rows in which no two share a site."""
+    if not has_sites and len(names) >= DISTINCT_ROWS and len(set(names)) == len(names):
+        raise InputError(
+            f"the site differs in every one of {len(names):,} rows, like an id; name the column of the place that rows share"
+        )
