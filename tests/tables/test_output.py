@@ -28,7 +28,7 @@ def test_a_csv_of_ours_reads_back_with_the_same_ids(tmp_path_factory, ids):
     assert open_files(out, ReadOptions(delimiter=","))[0].sample(10)["id"] == table["id"]
 
 
-@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.csv.gz", "a.jsonl", "a.parquet", "a.arrow"])
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.csv.gz", "a.jsonl", "a.parquet", "a.arrow", "a.xlsx"])
 def test_the_extension_names_the_format(tmp_path, name):
     table = pa.table({"id": ["007", "8"], "prediction": ["a,b", None], "p": [0.25, 0.5]})
     write_tables([table, table], str(tmp_path / name))
@@ -46,7 +46,7 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
-@pytest.mark.parametrize(("name", "message"), [("out.xlsx", r"\.csv"), ("nowhere/out.csv", "cannot write")])
+@pytest.mark.parametrize(("name", "message"), [("out.ods", r"\.csv"), ("nowhere/out.csv", "cannot write")])
 def test_an_output_that_cannot_be_written_is_refused(tmp_path, name, message):
     with pytest.raises(InputError, match=message):
         write_tables([], str(tmp_path / name))

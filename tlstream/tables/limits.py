@@ -14,5 +14,11 @@ MAX_SPARSE_INDICES = 200_000
 MAX_RECORD_BYTES = 16 * 2**20
 MAX_JSON_DEPTH = 32
 
+MAX_WHOLE_FILE_BYTES = 2**27
+"""A workbook or a JSON array is held in memory, where it takes some ten times its size."""
+
+MAX_SHEET_ROWS, MAX_SHEET_COLUMNS = 2**20, 2**14
+"""Excel's own."""
+
 MAX_MAGNITUDE = 1e30
 """Kernels work in single precision, which ends a little above this."""

@@ -1,5 +1,6 @@
-"""Write tables as CSV, TSV, JSON Lines, Parquet or Arrow. A file appears whole or not at all."""
+"""Write tables as CSV, TSV, JSON Lines, Parquet, Arrow or Excel. A file appears whole or not at all."""
 
+import io
 import secrets
 import sys
 from collections.abc import Iterable, Iterator
@@ -14,11 +15,12 @@ import pyarrow.compute as pc
 
 from tlstream.errors import InputError
 from tlstream.tables import values
+from tlstream.tables.limits import MAX_SHEET_COLUMNS, MAX_SHEET_ROWS
 
 _FORMULA = r"'*(?:\s*[-+=@]|[\t\r])"
 _HARMLESS = rf"^(?:{values.NUMBER}|[-+])$"
 _TEXT = {".csv": ",", ".tsv": "\t", ".jsonl": None, ".ndjson": None}
-_BINARY = (".parquet", ".arrow", ".feather")
+_BINARY = (".parquet", ".arrow", ".feather", ".xlsx")
 
 
 def write_tables(tables: Iterable[pa.Table], out: str | None) -> None:
@@ -62,12 +64,36 @@ def _write(tables: Iterator[pa.Table], stream: pa.NativeFile, suffix: str) -> No
         for piece in _delimited(tables, delimiter) if delimiter else map(_json_lines, tables):
             stream.write(piece)
         return
+    if suffix == ".xlsx":
+        stream.write(_workbook(tables))
+        return
     import pyarrow.parquet as pq
 
     first = next(tables, pa.table({}))
     with (pq.ParquetWriter if suffix == ".parquet" else pa.ipc.new_file)(stream, first.schema) as writer:
         for table in chain([first], tables):
             writer.write_table(table.cast(first.schema))
+
+
+def _workbook(tables: Iterator[pa.Table]) -> bytes:
+    """Text stays text in a workbook, so Excel neither runs it nor takes the zeros off an id such as 007."""
+    from xlsxwriter import Workbook
+
+    options = {"strings_to_formulas": False, "strings_to_urls": False, "nan_inf_to_errors": True, "in_memory": True}
+    with Workbook(made := io.BytesIO(), options) as workbook:
+        sheet, count = workbook.add_worksheet(), 0
+        # Else `{=...}` would still be taken for a formula.
+        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+        sheet.freeze_panes(1, 0)
+        for table in tables:
+            if count + len(table) >= MAX_SHEET_ROWS or table.num_columns > MAX_SHEET_COLUMNS:
+                raise InputError(f"a sheet holds {MAX_SHEET_ROWS:,} rows of {MAX_SHEET_COLUMNS:,} cells; write .csv")
+            sheet.write_row(0, 0, table.column_names)
+            for place, column in enumerate(table.columns):
+                bare = values.is_number(column.type) or pa.types.is_boolean(column.type)
+                sheet.write_column(count + 1, place, (column if bare else values.text(column)).to_pylist())
+            count += len(table)
+    return made.getvalue()
 
 
 def _json_lines(table: pa.Table) -> bytes:

@@ -18,7 +18,19 @@ from tlstream.io.files.open import open_files
 from tlstream.tables.schema import Roles, infer_schema
 
 ROWS = 50_000
-FORMS = ["parquet", "groups.parquet", "parquet.gz", "arrow", "arrow.gz", "arrows", "csv", "tsv.gz", "jsonl", "libsvm"]
+FORMS = [
+    "parquet",
+    "groups.parquet",
+    "parquet.gz",
+    "arrow",
+    "arrow.gz",
+    "arrows",
+    "csv",
+    "tsv.gz",
+    "jsonl",
+    "json",
+    "libsvm",
+]
 
 
 def write(table, path):
@@ -32,6 +44,8 @@ def write(table, path):
         pa.csv.write_csv(table, path, pa.csv.WriteOptions(delimiter="\t" if name.endswith("tsv") else ","))
     elif name.endswith("jsonl"):
         path.write_text("".join(json.dumps(row) + "\n" for row in table.to_pylist()))
+    elif name.endswith("json"):
+        path.write_text(json.dumps(table.to_pylist()))
     else:
         dump_svmlight_file(np.column_stack([table["a"], table["b"]]), table["label"].to_numpy(), str(path))
     if path.suffix == ".gz":
@@ -243,8 +257,9 @@ def test_files_from_polars_and_pandas_hold_only_the_users_columns(tmp_path):
     [
         ("a.arff", b"@relation a\n", "a.arff is ARFF"),
         ("a.txt", b"% note\n\n@RELATION a\n", "is ARFF"),
-        ("a.xlsx", b"PK\x03\x04", "Excel workbook"),
-        ("a.json", b'[\n {"a": 1}\n]', "one JSON document"),
+        ("a.xlsx", b"PK\x03\x04", "cannot read a.xlsx as a workbook"),
+        ("a.json", b'{\n "rows": [{"a": 1}]\n}', "one JSON object"),
+        ("a.json", b'[\n {"a": 1},\n', "not one JSON array: .*line 3"),
         ("a.parquet", b"PAR1 cut short", "cannot read a.parquet"),
         ("a.arrow", b"ARROW1 cut short", "cannot read a.arrow"),
         ("a.csv.gz", gzip.compress(b"a,b\n1,2\n" * 99)[:-12], r"cannot read a.csv.gz"),

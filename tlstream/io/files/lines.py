@@ -10,6 +10,9 @@ import pyarrow as pa
 from tlstream.tables.limits import MAX_RECORD_BYTES
 
 CHUNK_BYTES = 2**21
+HEAD_BYTES = 2**24
+"""A file's layout is taken from no more than this."""
+
 BOM = b"\xef\xbb\xbf"
 NO_DELIMITER = 256
 

@@ -14,12 +14,11 @@ from tlstream.tables.limits import MAX_RECORD_BYTES
 
 __all__ = ["FileInput", "ReadOptions", "open_files"]
 
-_READ = "Parquet, Arrow, CSV, TSV, JSON Lines or LIBSVM"
+_READ = "Parquet, Arrow, CSV, TSV, Excel, JSON or LIBSVM"
+_WORKBOOK_CONTENT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _COMPRESSIONS = {b"\x1f\x8b\x08": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f": "zstd"}
 _OTHER_SUFFIXES = {
     "ARFF": ".arff",
-    "an Excel workbook": ".xlsx .xlsm .xlsb .xls",
-    "an OpenDocument spreadsheet": ".ods",
     "a NumPy file": ".npy .npz",
     "a pickle": ".pkl .pickle .joblib",
     "HDF5": ".h5 .hdf5",
@@ -34,8 +33,8 @@ _OTHER_SUFFIXES = {
 _OTHER_CONTENT = {
     "ARFF": rb"(?i)(?:%[^\n]*\n|\s)*+@relation\b",
     "XML or HTML": rb"(?i)\s*<(?:\?xml|!doctype|html)",
-    "one JSON document, not a record on each line": rb"\s*(?:\[\s*[{\[\]]|\{[ \t]*\r?\n)",
-    "a zip archive or an Excel workbook": rb"PK\x03\x04",
+    "one JSON object, not a record on each line or an array of records": rb"\s*\{[ \t]*\r?\n",
+    "a JSON array of arrays, not of records": rb"\s*\[\s*\[",
     "a Git LFS pointer, not the data": rb"version https://git-lfs",
 }
 _LIBSVM_LINE = re.compile(rb"(?:[^\s:]+\s+)?(?:qid:\S+\s+)?\d+:[-+.\d][-+.\deE]*(?:\s+\d+:[-+.\deE]+)*\s*(?:#.*)?")
@@ -85,13 +84,18 @@ def _open(location: Location, options: ReadOptions, turn: int) -> FileInput | No
         from tlstream.io.files.columnar import ArrowFile
 
         return ArrowFile(location, options, turn)
+    if magic.startswith(_WORKBOOK_CONTENT):
+        from tlstream.io.files.converted import WorkbookFile
+
+        return WorkbookFile(location, options, turn)
     if magic.startswith((b"\xff\xfe", b"\xfe\xff")) and options.encoding == "utf-8":
         raise InputError(f"{location.label} is UTF-16 text; give --encoding utf-16")
     return _open_text(location, options, turn)
 
 
 def _open_text(location: Location, options: ReadOptions, turn: int) -> FileInput | None:
-    from tlstream.io.files import delimited, jsonl, libsvm, lines, text
+    from tlstream.io.files import converted, jsonl, libsvm, lines, text
+    from tlstream.io.files.delimited.file import DelimitedFile
 
     head, whole = b"", True
     for chunk in text.chunks(location, options.encoding):
@@ -109,6 +113,8 @@ def _open_text(location: Location, options: ReadOptions, turn: int) -> FileInput
     top = list(islice((line for line in found if line and not line.startswith(b"#")), 20))
     if not head.strip():
         return None
+    if re.match(rb"\s*\[\s*[{\]]", head) and location.suffix not in (".jsonl", ".ndjson"):
+        return converted.JsonArrayFile(location, options, turn)
     if len(head) > MAX_RECORD_BYTES and not re.search(rb"[\r\n]", head[:MAX_RECORD_BYTES]):
         raise InputError(f"{location.label} has a first line of more than {MAX_RECORD_BYTES >> 20} MiB, the limit")
     if location.suffix in (".jsonl", ".ndjson") or (top and top[0].startswith(b"{")):
@@ -120,4 +126,4 @@ def _open_text(location: Location, options: ReadOptions, turn: int) -> FileInput
     # One damaged line is a bad row. More, or the first, show a file in another encoding.
     if len(wrong := text.not_utf8(pa.array(head.splitlines()[:2000], pa.binary()))) > 1 or wrong == [0]:
         raise InputError(f"{location.label}, line {wrong[0] + 1}, is not UTF-8 text; give --encoding, such as cp1252")
-    return delimited.DelimitedFile(location, options, turn, head if whole else head[: 2**24], whole)
+    return DelimitedFile(location, options, turn, head if whole else head[: lines.HEAD_BYTES], whole)

@@ -9,7 +9,7 @@ _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"
 
 
 class ReadOptions(BaseModel):
-    """How to read text files. What is not given is taken from each file's first lines."""
+    """How to read text files and workbooks. What is not given is taken from each file's first lines."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -19,6 +19,8 @@ class ReadOptions(BaseModel):
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark of a CSV file.")
     header: bool | None = Field(None, description="Whether a CSV file's first row names its columns.")
     skip_lines: int | None = Field(None, ge=0, description="How many lines stand above a CSV file's table.")
+    short_rows: bool | None = Field(None, description="Whether a CSV file's rows may leave out their empty last cells.")
+    sheet: str | None = Field(None, description="The sheet of a workbook; by default the first that holds anything.")
     date_order: Literal["dmy", "mdy"] | None = Field(None, description="How to read a date such as 01/02/2024.")
     missing: tuple[str, ...] = Field(
         (), description="A further spelling of a missing value in CSV files, such as -999."

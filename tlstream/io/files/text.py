@@ -7,7 +7,7 @@ import sys
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -48,10 +48,14 @@ def chunks(location: Location, encoding: str, limit: int | None = None) -> Itera
     """The file as UTF-8, up to `limit` bytes of that."""
     with location.stream() as raw:
         stream = raw if encoding in ("utf-8", "utf-8-sig") else pa.transcoding_input_stream(raw, encoding, "utf-8")
-        left = sys.maxsize if limit is None else limit
-        while chunk := stream.read(min(left, lines.CHUNK_BYTES)):
-            left -= len(chunk)
-            yield chunk
+        yield from limited(stream, limit)
+
+
+def limited(stream: Any, limit: int | None) -> Iterator[bytes]:
+    left = sys.maxsize if limit is None else limit
+    while chunk := stream.read(min(left, lines.CHUNK_BYTES)):
+        left -= len(chunk)
+        yield chunk
 
 
 def not_utf8(text: pa.Array) -> list[int]:
@@ -72,8 +76,11 @@ class TextFile(FileInput):
     @abstractmethod
     def _decode(self, records: Records) -> Decoded: ...
 
+    def _chunks(self, limit: int | None = None) -> Iterator[bytes]:
+        return chunks(self.location, self.options.encoding, limit)
+
     def _content(self) -> Iterator[bytes]:
-        return chunks(self.location, self.options.encoding)
+        return self._chunks()
 
     def _line_breaks(self, chunk: bytes) -> int:
         return int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n"))) or chunk.count(b"\r")
@@ -102,7 +109,7 @@ class TextFile(FileInput):
         return scan
 
     def _records(self, limit: int | None = None) -> Scan:
-        for records, end in lines.split(chunks(self.location, self.options.encoding, limit), self.delimiter):
+        for records, end in lines.split(self._chunks(limit), self.delimiter):
             yield records.part(int(np.searchsorted(records.lines, self.first_line)), len(records.lines)), end
 
     def _windows(self) -> Scan:

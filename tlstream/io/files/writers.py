@@ -1,31 +1,24 @@
 """Whether a program on this machine is still writing a file."""
 
+import fcntl
 import os
+import signal
+import sys
 import time
 
-import psutil
-
-_CLOCK_SLACK = 1.0
-"""Seconds by which a file's time of writing may lag the clock."""
+_IDLE_SECONDS = 600
+"""After this long a file counts as finished. A network file system may never grant a lease."""
 
 
-class _Writers:
-    """Looking through every process is slow, so one look serves all the files that were at rest before it."""
-
-    def __init__(self) -> None:
-        self.looked_at = 0.0
-        self.paths: set[str] = set()
-
-    def hold(self, path: str) -> bool:
-        path = os.path.realpath(path)
-        if path in self.paths or os.path.getmtime(path) > self.looked_at - _CLOCK_SLACK:
-            self.looked_at = time.time()
-            files = (
-                file for process in psutil.process_iter(["open_files"]) for file in process.info["open_files"] or ()
-            )
-            # Only Linux tells the mode.
-            self.paths = {file.path for file in files if getattr(file, "mode", "r") != "r"}
-        return path in self.paths
-
-
-is_being_written = _Writers().hold
+def is_being_written(path: str) -> bool:
+    """Linux refuses a read lease on a file that is open for writing. Elsewhere, there is no telling."""
+    if sys.platform != "linux" or time.time() - os.path.getmtime(path) > _IDLE_SECONDS:
+        return False
+    with open(path, "rb") as file:  # Closing it gives the lease up.
+        try:
+            # A writer that comes meanwhile is announced by a signal. The usual one would end this process.
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+    return False

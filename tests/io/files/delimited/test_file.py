@@ -145,3 +145,36 @@ def test_a_fuzzed_file_is_read_or_refused_in_one_line(contents, text):
         assert "\n" not in str(error) and "cannot read" not in str(error)
     else:
         assert len({*rows, *rejects}) == len(rows) + len(rejects) <= len(text.encode().splitlines())
+
+
+@pytest.mark.parametrize("omitting", [range(15, 300), range(0, 300, 20), range(300)])
+def test_rows_may_omit_their_empty_last_cells(contents, omitting):
+    text = "a;b;note;more\n" + "".join(f"{n};1,5{'' if n in omitting else ';;'}\n" for n in range(300))
+    rows, rejects = contents(text)
+    assert (list(rows.values()), rejects) == (
+        [{"a": str(n), "b": "1.5", "note": None, "more": None} for n in range(300)],
+        [],
+    )
+
+
+def test_a_lone_short_row_is_damage_unless_the_option_allows_it(contents):
+    text = "a,b,c\n" + "1,2,3\n" * 30 + "4,5\n1,2,3\n"
+    assert contents(text)[1] == [32]
+    assert contents(text, short_rows=True)[0][32] == {"a": "4", "b": "5", "c": None}
+
+
+def test_a_header_with_gaps_is_not_dropped_as_a_title_in_silence(contents):
+    text = "Respondent,Which do you own?,,,,,,y\n,Car,Bike,Boat,Van,Sled,Canoe,Response\n" + "7,1,0,1,0,1,0,a\n" * 20
+    with pytest.raises(InputError, match=r"lines 1 and 2 .*--skip-lines 1"):
+        contents(text)
+    assert list(contents(text, skip_lines=1)[0][3])[1:3] == ["Car", "Bike"]
+    assert list(contents(text, header=True)[0][3])[:2] == ["Respondent", "Which do you own?"]
+
+
+@pytest.mark.parametrize(
+    ("row", "delimiter"),
+    [(["1", "x|y|z", "a;b"], ","), (["Meier, Hans", "2", "Köln"], ";"), (["1", "x, y", "3"], "\t")],
+)
+def test_other_marks_within_cells_are_not_the_delimiter(contents, row, delimiter):
+    rows, _ = contents(delimiter.join("abc") + "\n" + (delimiter.join(row) + "\n") * 20)
+    assert rows[2] == dict(zip("abc", row, strict=True))

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections import deque
 
 import numpy as np
@@ -10,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from tlstream.io.files.dialect import cells_of, find_dialect, fitted
-from tlstream.io.files.footer import adds_up, worded_footer
+from tlstream.io.files.delimited.dialect import cells_of, find_dialect, fitted
+from tlstream.io.files.delimited.footer import adds_up, worded_footer
+from tlstream.io.files.delimited.numerals import MARKS, with_points
 from tlstream.io.files.lines import BOM, FOOTER, Records, as_bytes, joined
 from tlstream.io.files.location import Location
 from tlstream.io.files.options import ReadOptions
@@ -23,9 +23,6 @@ _COMPARED_ROWS = 50
 """A footer is told by how it differs from this many last rows."""
 
 _USUAL_GAPS = ("NA", "N/A", "n/a", "NULL", "null", "None", "?")
-_SPACERS = "'’ \xa0\u202f"
-_MARKS = {".": "," + _SPACERS, ",": ".," + _SPACERS, None: "," + _SPACERS}
-"""For each decimal mark, the characters that call for a number to be rewritten."""
 
 
 class DelimitedFile(TextFile):
@@ -88,7 +85,7 @@ class DelimitedFile(TextFile):
             table = self._parsed(data, typed := set())
         quoted, decimal = b'"' in data, self.dialect.decimal
         # A delimiter can be inside a number only between quotes.
-        marks = [mark for mark in _MARKS[decimal] if mark.encode()[-1:] in data]
+        marks = [mark for mark in MARKS[decimal] if mark.encode()[-1:] in data]
         marks = marks if quoted else [mark for mark in marks if mark != self.dialect.delimiter]
         if not (quoted or marks):
             return Decoded(table.rename_columns(self.names), origins, rejects)
@@ -99,7 +96,7 @@ class DelimitedFile(TextFile):
             for place in set(range(len(columns))) - typed:
                 columns[place] = pc.replace_substring_regex(columns[place], r'^ +"(.*)"$', r"\1")
         for place in set(self.dialect.figures) - typed:
-            columns[place] = _with_points(columns[place], decimal)
+            columns[place] = with_points(columns[place], decimal)
         return Decoded(pa.Table.from_arrays(columns, self.names), origins, rejects)
 
     def _parsed(self, data: bytes, typed: set[int]) -> pa.Table:
@@ -122,6 +119,12 @@ class DelimitedFile(TextFile):
     def _evened(self, records: Records) -> tuple[pa.Array, list[tuple[int, str]]]:
         """The records, each with one cell for each column, but for those that cannot be made so."""
         width, delimiter = len(self.names), self.dialect.delimiter
+        if self.dialect.short_rows and (short := (records.cells > 1) & (records.cells < width)).any():
+            missing = pc.binary_repeat(delimiter, np.where(short, width - records.cells, 0))
+            padded = pc.binary_join_element_wise(
+                pc.ascii_rtrim(records.text.cast(pa.string()), "\r\n"), missing, "\n", ""
+            )
+            records = Records(padded.cast(pa.binary()), records.lines, np.where(short, width, records.cells))
         odd = records.cells != width
         if delimiter == " ":  # An empty cell is no cell here, so a right count may be chance.
             odd |= values.mask(pc.match_substring_regex(records.text, r"^ |  | ([\r\n]|$)"))
@@ -132,29 +135,10 @@ class DelimitedFile(TextFile):
         for row, record in zip(np.flatnonzero(odd).tolist(), records.text.filter(odd).to_pylist(), strict=True):
             cells = cells_of(record, delimiter)
             if (even := fitted(cells, width, delimiter)) is None:
-                rejects.append((row, f"too {'few' if len(cells) < width else 'many'} cells for {width} columns"))
+                few = f"too few cells for {width} columns (see --short-rows)"
+                rejects.append((row, few if len(cells) < width else f"too many cells for {width} columns"))
                 mended.append(None)
             else:
                 csv.writer(line := io.StringIO(), delimiter=delimiter).writerow(even)
                 mended.append(line.getvalue().encode())
         return pc.replace_with_mask(records.text, pa.array(odd), pa.array(mended, pa.binary())).drop_null(), rejects
-
-
-def _with_points(cells: pa.Array, decimal: str | None) -> pa.Array:
-    """Rewrite numbers with a decimal point and no thousands marks. Other cells stay as they are."""
-    data = as_bytes(cells).to_pybytes()
-    groups = {".": ",", ",": ".", None: ""}[decimal] + _SPACERS
-    front, back = r"^\s*[-+−(]?\p{Sc}? ?[-+−]?", r"\pZ?[%\p{Sc}]?[-)]?\s*$"
-    if marks := [mark for mark in groups if mark.encode()[-1:] in data]:
-        group = f"[{''.join(marks)}]"
-        grouped = rf"{front}[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}({re.escape(decimal or ',')}\d*)?{back}"
-        cells = pc.if_else(
-            pc.match_substring_regex(cells, grouped), pc.replace_substring_regex(cells, group, ""), cells
-        )
-    if decimal == "." or b"," not in data:
-        return cells
-    pointed = pc.replace_substring(cells, ",", ".")
-    plain = pc.match_substring_regex(cells, rf"{front}\d*,\d*([eE][-+]?\d+)?{back}")
-    if decimal is None:  # 1,234 stays as it is, and so is refused, since it can be read two ways.
-        plain = pc.and_not(plain, pc.match_substring_regex(cells, rf"{front}[1-9]\d{{0,2}},\d{{3}}{back}"))
-    return pc.if_else(plain, pointed, cells)
