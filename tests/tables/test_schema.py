@@ -133,7 +133,7 @@ def test_the_site_and_the_incumbent_are_encoded_and_may_be_absent():
         ("nothing", ["NA"] * N, "empty"),
         ("n", np.arange(N) * 3 + 100, "id"),
         ("n", np.random.default_rng(0).permutation(N), "id"),
-        ("customerId", np.random.default_rng(0).integers(10**9, size=N), "id"),
+        ("Unnamed: 0", np.arange(N) % 40, "row index"),
         ("code", [f"u-{n * 7919 % 1000}" for n in range(N)], "id"),
         ("code", [f"{n * 7919 % 1000:06}" for n in range(N)], "id"),
         ("note", [f"the quick fox number {n}" for n in range(N)], "free text"),

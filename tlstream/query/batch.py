@@ -11,6 +11,8 @@ from tlstream.errors import InputError
 from tlstream.io.blocks import Block, Reject
 from tlstream.io.files.base import FileInput
 from tlstream.query.predictions import answers, check_interval, encode_queries
+from tlstream.tables.schema import Schema
+from tlstream.tables.summary import warn_of_absent
 
 log = logging.getLogger("tlstream")
 
@@ -26,18 +28,35 @@ def predict_files(
         if file.columns is not None and (schema := getattr(model, "schema_", None)):
             schema.require(file.columns, file.label)
             file.numeric = schema.numeric(file.columns)
+            warn_of_absent(schema, file.columns, file.label)
     answered = unanswered = 0
+    heading = _id_heading(getattr(model, "schema_", None), files)
     for file, name in zip(files, names, strict=True):
         for block in file.all_blocks():
             table, faults = predict_block(model, block, name, interval)
             for position, reason in faults[: max(0, NAMED_FAULTS - unanswered)]:
                 log.warning("no prediction for %s:%d: %s", name, position, reason)
             answered, unanswered = answered + len(table) - len(faults), unanswered + len(faults)
-            yield table
+            yield table.rename_columns([heading, *table.column_names[1:]])
     if not answered:
         raise InputError(f"{files[0].label} has no row that can be predicted")
     if unanswered:
         log.warning("%s of %s rows have no prediction", f"{unanswered:,}", f"{answered + unanswered:,}")
+
+
+def _id_heading(schema: Schema | None, files: Sequence[FileInput]) -> str:
+    """Places in a file are none of the user's ids, so alone they do not go under the name of those."""
+    if schema is None or schema.roles.id is None:
+        return "id"
+    lacking = [file for file in files if not schema.has(file.columns or _first_names(file), schema.id_name)]
+    for file in lacking[:NAMED_FAULTS]:
+        log.warning("%s has no column %r, so its rows go by their place in the file", file.label, schema.id_name)
+    return "id" if len(lacking) == len(files) else schema.id_name
+
+
+def _first_names(file: FileInput) -> list[str]:
+    """JSON records have no header."""
+    return next((block.table.column_names for block in file.all_blocks()), [])
 
 
 def predict_block(model: Any, block: Block, name: str, interval: float | None = None) -> tuple[pa.Table, list[Reject]]:

@@ -63,6 +63,9 @@ def answers(model: Any, X: Any, ids: pa.Array, interval: float | None = None) ->
         return {name: column[:0] for name, column in example.items()}
     if not getattr(model, "ready", True):
         raise InputError("this version cannot predict yet: it has no source, and too few labels")
+    if not schema and hasattr(model, "feature_names_in_"):
+        # The columns were taken by name. Without their names, scikit-learn would warn that it cannot tell.
+        X = pa.table(list(X.T), names=list(model.feature_names_in_))
     if not hasattr(model, "classes_"):
         return columns | _amounts(model, X, schema.labels if schema else (), interval)
     probabilities = model.predict_proba(X) if hasattr(model, "predict_proba") else None

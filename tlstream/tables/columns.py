@@ -10,9 +10,10 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 
 from tlstream.state import stored
-from tlstream.tables import dates, kinds, values
+from tlstream.tables import dates, durations, kinds, values
 from tlstream.tables.limits import MAX_MAGNITUDE
 
 Masks = tuple[np.ndarray, np.ndarray]
@@ -33,21 +34,16 @@ class Numbers:
     """All the numeric columns, as one block.
 
     `binary` marks those that also take true, false, yes and no. `units` has the unit of those that are typed with one.
-    In the `lenient` ones, text that is no number is a gap and not a fault.
     """
 
     fault = "is not a finite number"
 
-    def __init__(
-        self, names: list[str], binary: np.ndarray, units: dict[str, str], lenient: Sequence[str] = ()
-    ) -> None:
-        self.names, self.binary, self.units, self.lenient = names, binary, units, list(lenient)
+    def __init__(self, names: list[str], binary: np.ndarray, units: dict[str, str]) -> None:
+        self.names, self.binary, self.units = names, binary, units
 
     def parse(self, place: int, column: values.Column) -> np.ndarray:
-        name = self.names[place]
-        unit = self.units.get(name)
-        found = values.numbers(values.without_unit(column, unit) if unit else column, self.binary[place])
-        return np.where(np.abs(found) <= MAX_MAGNITUDE, found, np.nan) if name in self.lenient else found
+        unit = self.units.get(self.names[place])
+        return values.numbers(values.without_unit(column, unit) if unit else column, self.binary[place])
 
     def describe(self, X: np.ndarray) -> dict[str, pa.Array]:
         return {name: _readable(column) for name, column in zip(self.names, X.T, strict=False)}
@@ -55,13 +51,16 @@ class Numbers:
 
 @stored("CategoryColumn")
 class Category:
-    """One column of codes: a value's place among the `known`, or else its hash."""
+    """One column of codes: a value's place among the `known`, or else its hash.
+
+    In stores of formats 1 and 2, the last `buckets` of the `known` are shared by all other values.
+    """
 
     fault = "is not a category"
     kinds = (kinds.CATEGORY,)
 
-    def __init__(self, name: str, known: list[str]) -> None:
-        self.name, self.known = name, known
+    def __init__(self, name: str, known: list[str], buckets: int = 0) -> None:
+        self.name, self.known, self.buckets = name, known, buckets
 
     @property
     def features(self) -> list[str]:
@@ -82,10 +81,13 @@ class Category:
             return np.nan
         if described := _UNSEEN.fullmatch(word):
             return int(described[1]) % 2**52
-        word, places = values.canonical(word), self._places
-        if self._caseless is not None:
-            word, places = word.casefold(), self._caseless
-        return places[word] if word in places else kinds.hashed(word)
+        word = values.canonical(word)
+        folded, places = (word, self._places) if self._caseless is None else (word.casefold(), self._caseless)
+        if folded in places:
+            return places[folded]
+        if self.buckets:
+            return len(self.known) - self.buckets + xxhash.xxh3_64_intdigest(word.encode()) % self.buckets
+        return kinds.hashed(folded)
 
     def fill(self, column: values.Column, out: np.ndarray) -> Masks:
         words, rows = values.words(column)
@@ -104,12 +106,15 @@ class Category:
 
 @stored("DateColumn")
 class Date:
-    """A date or a time, as one column for each of its `parts`, which are keys of `dates.PARTS`."""
+    """A date or a time, as one column for each of its `parts`, which are keys of `dates.PARTS`.
+
+    It is rounded down to a `step` of seconds: an hour, in stores of formats 1 and 2.
+    """
 
     fault = "is not a date (one like 01/02/2024 may need --date-order)"
 
-    def __init__(self, name: str, order: str | None, parts: Sequence[str]) -> None:
-        self.name, self.order, self.parts = name, order, list(parts)
+    def __init__(self, name: str, order: str | None, parts: Sequence[str], step: int = 1) -> None:
+        self.name, self.order, self.parts, self.step = name, order, list(parts), step
 
     @property
     def features(self) -> list[str]:
@@ -119,10 +124,13 @@ class Date:
     def kinds(self) -> list[int]:
         return [{"weekday": kinds.CATEGORY, "time": kinds.TIME}.get(part, kinds.NUMBER) for part in self.parts]
 
+    def parse(self, column: values.Column) -> np.ndarray:
+        return dates.seconds(column, self.order)
+
     def fill(self, column: values.Column, out: np.ndarray) -> Masks:
-        seconds = dates.seconds(column, self.order)
+        seconds = self.parse(column)
         good = np.isfinite(seconds)
-        whole = np.where(good, seconds, 0).astype(np.int64)
+        whole = np.where(good, seconds, 0).astype(np.int64) // self.step * self.step
         for place, part in enumerate(self.parts):
             out[:, place] = dates.PARTS[part](whole)
         out[~good] = np.nan
@@ -133,35 +141,49 @@ class Date:
         if "time" in part:
             return dates.written(part["time"])
         hours = part.get("hour", 0 * X[:, 0])
+        if "morning" in part:
+            hours = np.rint(np.arctan2(part["morning"], part["night"]) * 12 / np.pi) % 24
         return dates.written(3600 * hours + dates.on_weekday(part.get("weekday", 0)), "%a %H:%M")
 
 
-@stored("DurationColumn")
-class Duration:
-    """A length of time or a time of day, such as 1:05:30, in seconds."""
+class _Scalar:
+    """What the encoders that give one number share."""
 
-    fault = "is not a duration such as 1:05:30"
-    kinds = (kinds.NUMBER,)
-
-    def __init__(self, name: str) -> None:
-        self.name = name
+    name: str
 
     @property
     def features(self) -> list[str]:
         return [self.name]
 
+    def parse(self, column: values.Column) -> np.ndarray:
+        return values.numbers(column, truths=True)
+
     def fill(self, column: values.Column, out: np.ndarray) -> Masks:
-        seconds = dates.durations(column)
-        good = np.abs(seconds) <= MAX_MAGNITUDE
-        out[:, 0] = np.where(good, seconds, np.nan)
-        return np.isnan(seconds), ~good & ~np.isnan(seconds)
+        numbers = self.parse(column)
+        bad = np.abs(numbers) > MAX_MAGNITUDE
+        out[:, 0] = np.where(bad, np.nan, numbers)
+        return np.isnan(numbers), bad
+
+
+@stored("DurationColumn")
+class Duration(_Scalar):
+    """A length of time or a time of day, such as 1:05:30, in seconds. `minutes_first` is how to read 12:34."""
+
+    fault = "is not a duration such as 1:05:30"
+    kinds = (kinds.NUMBER,)
+
+    def __init__(self, name: str, minutes_first: bool = False) -> None:
+        self.name, self.minutes_first = name, minutes_first
+
+    def parse(self, column: values.Column) -> np.ndarray:
+        return durations.seconds(column, self.minutes_first)
 
     def describe(self, X: np.ndarray) -> pa.Array:
-        return pa.array([None if np.isnan(seconds) else dates.clock(seconds) for seconds in X[:, 0]], pa.string())
+        return pa.array([None if np.isnan(length) else durations.written(length) for length in X[:, 0]], pa.string())
 
 
 @stored("SiteColumn")
-class Site:
+class Site(_Scalar):
     """The place that a row comes from, as `kinds.site_codes`."""
 
     fault = "is not the name of a site"
@@ -170,13 +192,8 @@ class Site:
     def __init__(self, name: str) -> None:
         self.name = name
 
-    @property
-    def features(self) -> list[str]:
-        return [self.name]
-
-    def fill(self, column: values.Column, out: np.ndarray) -> Masks:
-        out[:, 0] = kinds.site_codes(column)
-        return np.isnan(out[:, 0]), np.zeros(len(out), bool)
+    def parse(self, column: values.Column) -> np.ndarray:
+        return kinds.site_codes(column)
 
     def describe(self, X: np.ndarray, names: Iterable[str] = ()) -> pa.Array:
         """A code does not give its name back, so a site that is not among `names` is a gap."""
@@ -186,7 +203,7 @@ class Site:
 
 
 @stored("IncumbentColumn")
-class Incumbent:
+class Incumbent(_Scalar):
     """A score from the model that the user already has."""
 
     fault = Numbers.fault
@@ -194,16 +211,6 @@ class Incumbent:
 
     def __init__(self, name: str) -> None:
         self.name = name
-
-    @property
-    def features(self) -> list[str]:
-        return [self.name]
-
-    def fill(self, column: values.Column, out: np.ndarray) -> Masks:
-        scores = values.numbers(column, truths=True)
-        good = np.abs(scores) <= MAX_MAGNITUDE
-        out[:, 0] = np.where(good, scores, np.nan)
-        return np.isnan(scores), ~good & ~np.isnan(scores)
 
     def describe(self, X: np.ndarray) -> pa.Array:
         return _readable(X[:, 0])

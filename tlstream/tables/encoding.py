@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from tlstream.state import stored
 from tlstream.tables import dates, kinds, values
-from tlstream.tables.columns import Encoder, Incumbent, Numbers, Site
+from tlstream.tables.columns import Date, Duration, Encoder, Incumbent, Numbers, Site
 from tlstream.tables.limits import MAX_MAGNITUDE
 from tlstream.tables.sparse import Sparse
 
@@ -36,7 +36,8 @@ class Tally:
         if feature:
             self.featureless &= gaps
         self.missing[name] = int(np.count_nonzero(gaps))
-        self.refuse(bad, name, fault)
+        if np.count_nonzero(bad):
+            self.refuse(bad, name, fault)
 
 
 @stored("Features")
@@ -44,14 +45,20 @@ class Features:
     """The encoded columns, in order: the numbers, the other columns, the gaps between dates, and sparse entries.
 
     A column that is read both as numbers and as codes is among the `numbers` and the `others`. Each of the `spans`
-    names two dates, and gives the days from the first to the second.
+    names two dates, and gives the days from the first to the second. In the `lenient` columns, a value that cannot be
+    read is a gap, and not a bad row.
     """
 
     def __init__(
-        self, numbers: Numbers, others: list[Encoder], entries: Sparse | None, spans: Sequence[Sequence[str]] = ()
+        self,
+        numbers: Numbers,
+        others: list[Encoder],
+        entries: Sparse | None,
+        spans: Sequence[Sequence[str]] = (),
+        lenient: Sequence[str] = (),
     ) -> None:
         self.numbers, self.others, self.entries = numbers, others, entries
-        self.spans = [list(pair) for pair in spans]
+        self.spans, self.lenient = [list(pair) for pair in spans], list(lenient)
 
     @cached_property
     def inputs(self) -> list[str]:
@@ -86,6 +93,14 @@ class Features:
         alone = all(kind in (kinds.SITE, kinds.INCUMBENT) for _, _, kind in self.outputs)
         return (Site,) if alone else (Site, Incumbent)
 
+    def forgive(self, table: pa.Table) -> None:
+        """Become lenient in each column in which `table` has text that cannot be read."""
+        parsers = {other.name: other.parse for other in self.others if isinstance(other, Date | Duration)}
+        parsers |= {name: partial(self.numbers.parse, place) for place, name in enumerate(self.numbers.names)}
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            if name in parsers and name not in self.lenient and values.is_text(column.type):
+                self.lenient += [name] if np.isinf(parsers[name](column)).any() else []
+
     def encode(self, table: pa.Table, unparsed: list[int]) -> tuple[Matrix, Tally]:
         """`table` holds the `inputs`. Those among the numbers that are not of a numeric type are `unparsed`."""
         count, bounds = len(self.numbers.names), self._bounds
@@ -96,6 +111,9 @@ class Features:
             X[:, :count] = block
         for place, other in enumerate(self.others):
             gaps, bad = other.fill(table.column(count + place), X[:, bounds[place] : bounds[place + 1]])
+            # A second reading never costs a row.
+            if np.count_nonzero(bad) and (other.name in self.lenient or other.name in self.numbers.names):
+                gaps, bad = gaps | bad, np.zeros_like(bad)
             tally.note(other.name, gaps, bad, other.fault, feature=not isinstance(other, self._context))
         for place, (start, end) in enumerate(self.spans, bounds[-1]):
             X[:, place] = (X[:, self._times[end]] - X[:, self._times[start]]) / dates.DAY
@@ -115,7 +133,10 @@ class Features:
         if unparsed:
             columns = table.columns
             for place in unparsed:
-                columns[place] = pa.array(numbers.parse(place, columns[place]))
+                parsed = numbers.parse(place, columns[place])
+                if numbers.names[place] in self.lenient:
+                    parsed = np.where(np.abs(parsed) <= MAX_MAGNITUDE, parsed, np.nan)
+                columns[place] = pa.array(parsed)
             table = pa.Table.from_arrays(columns, numbers.names)
         (batch,) = table.combine_chunks().to_batches()
         block = batch.to_tensor(null_to_nan=True, row_major=True).to_numpy()
@@ -142,7 +163,8 @@ class Features:
         for place, other in enumerate(self.others):
             own = dense[:, bounds[place] : bounds[place + 1]]
             described = other.describe(own, sites) if isinstance(other, Site) else other.describe(own)
-            if other.name in columns:  # A number spells itself, even one that the vocabulary lacks.
-                described = pc.coalesce(values.text(columns[other.name]), described)
-            columns[other.name] = described
+            if other.name not in columns:
+                columns[other.name] = described
+            elif other.name in self.lenient:  # A number spells itself, even one that the vocabulary lacks.
+                columns[other.name] = pc.coalesce(values.text(columns[other.name]), described)
         return columns | (self.entries.describe(X[:, bounds[-1] + len(self.spans) :]) if self.entries else {})

@@ -146,6 +146,8 @@ class Classes:
     def array(self, y: np.ndarray) -> pa.Array:
         if self.arrow != "string":
             return pa.array(np.asarray(y, self.arrow))
+        if len(y) == 1:  # A request for one row.
+            return pa.array([self.spell(y[0])], pa.string())
         classes, places = np.unique(y, return_inverse=True)
         return pa.array([self.spell(value) for value in classes], pa.string()).take(places)
 

@@ -19,6 +19,11 @@ def restored_names(names: Sequence[str], layout: list[str] | None, labels: Seque
     return list(names)
 
 
+def restored(table: pa.Table, layout: list[str] | None, labels: Sequence[str]) -> pa.Table:
+    names = restored_names(table.column_names, layout, labels)
+    return table if names == table.column_names else table.rename_columns(names)
+
+
 class Match:
     """Where each wanted column is in tables with the same column names."""
 

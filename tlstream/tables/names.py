@@ -11,10 +11,10 @@ from tlstream.errors import InputError
 def key(name: str) -> str:
     """What two spellings of one column's name share.
 
-    >>> key(" Fixed  Acidity") == key("fixed acidity")
+    >>> key(" Fixed  Acidity") == key("fixed_acidity")
     True
     """
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    return "_".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 def positional(count: int) -> list[str]:

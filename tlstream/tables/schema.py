@@ -1,32 +1,31 @@
 """One encoding of the user's table: settled from a sample, kept in the snapshot, and the same everywhere."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tlstream.errors import InputError
 from tlstream.state import stored
 from tlstream.tables import values
-from tlstream.tables.columns import Date, Encoder, Incumbent, Numbers, Site
+from tlstream.tables.columns import Incumbent, Site, Vector
 from tlstream.tables.encoding import Features, Matrix, Tally
 from tlstream.tables.frames import flattened, to_arrow
-from tlstream.tables.inference import Number, filled
-from tlstream.tables.labels import Classes, Measure, infer_label
+from tlstream.tables.inference.readings import filled
+from tlstream.tables.inference.settling import settle
+from tlstream.tables.labels import Classes, Measure
 from tlstream.tables.matching import Match, restored_names
 from tlstream.tables.names import Finder, key, no_column
 from tlstream.tables.roles import Roles
-from tlstream.tables.selection import Sample, choose
-from tlstream.tables.sparse import PAIR, Sparse
 
-__all__ = ["Encoded", "Roles", "Schema", "infer_schema"]
+__all__ = ["Encoded", "Roles", "Schema", "infer_from_table", "infer_schema"]
 
-MAX_PAIRED_DATES = 5
-"""Up to this many dates give the gap between every two. More give it only between neighbours."""
+SAMPLE_ROWS = 20_000
+"""Rows from each side on which a schema is settled."""
 
 
 @dataclass
@@ -88,8 +87,13 @@ class Schema:
     def numeric(self, column_names: Sequence[str]) -> list[str]:
         """Those of a file's columns of which only the number matters, and not how it is written."""
         finder = Finder(restored_names(column_names, self.layout, self.labels), taken=self._wanted)
-        bare = (name for name in self.features.numbers.names if name not in self.features.numbers.units)
+        spelled = {*self.features.numbers.units, *self.features.lenient}
+        bare = (name for name in self.features.numbers.names if name not in spelled)
         return [column_names[place] for name in bare for place in finder.places(name)]
+
+    def has(self, column_names: Sequence[str], name: str) -> bool:
+        """Whether one of a file's columns stands for the column `name`."""
+        return bool(Finder(restored_names(column_names, self.layout, self.labels), self._wanted).places(name))
 
     def require(self, column_names: Sequence[str], where: str, label: bool = False) -> None:
         """Refuse a file that lacks a feature column or, with `label`, a label column."""
@@ -121,6 +125,11 @@ class Schema:
         ids, domains, *outcomes = (match.column(table, number) for number in range(first, len(self._wanted)))
         y, labelled = self._outcomes(outcomes if labels else [None] * len(outcomes), len(table), tally)
         ids, domains = (None if column is None else values.identifiers(column) for column in (ids, domains))
+        if labels and ids is not None and pc.any(pc.match_substring(ids, "E+")).as_py():
+            rounded = values.mask(pc.match_substring_regex(ids, r"^\d(\.\d+)?E\+\d\d$"))
+            tally.refuse(
+                rounded, self.id_name, "was rounded by a spreadsheet; keep it as text, as ask -o FILE.xlsx does"
+            )
         site = match.column(table, self._wanted.index(self.roles.site)) if self.roles.site else None
         sites = None if site is None else values.identifiers(site)
         return Encoded(X, y, labelled, ids, domains, tally.featureless, tally.bad, tally.missing, sites)
@@ -140,6 +149,19 @@ class Schema:
         """Encoded rows as the user's columns again, for a person to read. `sites` are the sites' names."""
         columns = self.features.describe(X, sites)
         return pa.table({name: columns[name] for name in (*self.columns, *self.optional)})
+
+    def written(self, table: pa.Table) -> dict[str, pa.Array]:
+        """The table's own text, for the columns that `describe` may spell otherwise: all that are not bare numbers."""
+        table, match, _ = self._matched(table)
+        found = {name: match.column(table, number) for name, number in self._spelled.items()}
+        return {name: values.text(column) for name, column in found.items() if column is not None}
+
+    @cached_property
+    def _spelled(self) -> dict[str, int]:
+        features = self.features
+        names = {other.name for other in features.others if not isinstance(other, Incumbent | Vector)}
+        names |= {*features.numbers.units, *features.lenient}
+        return {name: number for number, name in enumerate(features.inputs) if name in names}
 
     def label_array(self, y: np.ndarray) -> pa.Array:
         """Values of one label column, in the user's type and spelling."""
@@ -196,8 +218,13 @@ class Schema:
         return self.outcomes[0].read(pa.nulls(0))[0].dtype if self.outcomes else np.dtype(float)
 
 
-def infer_schema(roles: Roles, source: list[pa.Table], target: list[pa.Table]) -> Schema:
+def infer_schema(
+    roles: Roles, source: list[pa.Table], target: list[pa.Table], y: np.ndarray | None = None, keep_rows: bool = False
+) -> Schema:
     """Settle the encoding from samples of the source's and the target's inputs.
+
+    `y` has the labels of the source's rows, where they are no column. With `keep_rows`, a stray word in the samples
+    is a gap, where it would else be a typo that costs its row.
 
     >>> table = pa.table({"size": [1.5, None], "colour": ["red", "blue"], "good": [1, -1]})
     >>> schema = infer_schema(Roles(label=("Good",)), [table], [])
@@ -206,52 +233,19 @@ def infer_schema(roles: Roles, source: list[pa.Table], target: list[pa.Table]) -
     >>> schema.task, schema.encode(table).y.tolist(), schema.label_text(1)
     ('classify', [1, -1], '1')
     """
-    sample = Sample(source, target)
-    if not any(map(len, sample.tables)):
-        raise InputError("the input has no rows")
-    roles = roles.resolved(sample.names, labels_may_come_later=not any(map(len, source)))
-    if (layout := sample.layout()) is not None:
-        source, target = ([_restored(table, layout, roles.label) for table in side] for side in (source, target))
-        sample = Sample(source, target)
-    candidates = roles.candidates(sample.names)
-    pair = [name for wanted in PAIR for name in candidates if name.lower() == wanted]
-    entries = _entries(sample, pair) if len(pair) == 2 else None
-    others = [name for name in candidates if not (entries and name in pair)]
-    verdicts = choose(sample, others, roles.label, bool(roles.features), roles.types)
-    left_out = {name: why for name, why in verdicts.items() if isinstance(why, str)}
-    if left_out and (roles.features or (len(left_out) == len(candidates) and not roles.incumbent)):
-        reasons = "; ".join(f"{name!r}: {why}" for name, why in list(left_out.items())[:5])
-        if roles.features:
-            raise InputError(f"a column in --features cannot be a feature ({reasons})")
-        raise InputError(f"no column can be a feature ({reasons}); to use one all the same, name it in --features")
-    if not candidates and not roles.incumbent:
-        raise InputError("the input has no column to learn from, beside the label")
-    numeric = {name: verdict for name, verdict in verdicts.items() if isinstance(verdict, Number)}
-    numbers = Numbers(
-        list(numeric),
-        np.array([number.binary for number in numeric.values()], bool),
-        {name: number.unit for name, number in numeric.items() if number.unit},
-    )
-    encoders: list[Encoder] = [verdict for verdict in verdicts.values() if not isinstance(verdict, Number | str)]
-    dated = [encoder.name for encoder in encoders if isinstance(encoder, Date)]
-    spans = list(combinations(dated, 2) if len(dated) <= MAX_PAIRED_DATES else pairwise(dated))
-    encoders += [*([Site(roles.site)] if roles.site else []), *map(Incumbent, roles.incumbent)]
-    if len(roles.label) > 1:
-        if roles.task == "classify":
-            raise InputError("several label columns can only be regressed on; to classify, give one --label")
-        roles = replace(roles, task="regress")
-    outcomes = [infer_label(name, sample.parts(name), roles.task, key(name) in sample.untyped) for name in roles.label]
-    columns = [name for name in candidates if name not in left_out]
-    return Schema(roles, Features(numbers, encoders, entries, spans), outcomes, columns, left_out, layout)
+    return Schema(*settle(roles, source, target, y, keep_rows))
 
 
-def _restored(table: pa.Table, layout: list[str], labels: Sequence[str]) -> pa.Table:
-    names = restored_names(table.column_names, layout, labels)
-    return table if names == table.column_names else table.rename_columns(names)
+def infer_from_table(roles: Roles, table: pa.Table, from_source: np.ndarray, y: np.ndarray | None = None) -> Schema:
+    """Settle the encoding of a table that is held whole, so that no text in it costs a row.
 
-
-def _entries(sample: Sample, pair: list[str]) -> Sparse | None:
-    """The sparse columns, if the two named `indices` and `values` do hold them."""
-    indices, numbers = (sample.parts(name) for name in pair)
-    entries = Sparse(pair, indices, numbers)
-    return entries if len(entries.known) else None
+    `from_source` marks the source's rows, and `y` has their labels.
+    """
+    table, rng = flattened(table), np.random.default_rng(0)
+    sides = [np.flatnonzero(from_source), np.flatnonzero(~from_source)]
+    drawn = [np.sort(rng.permutation(len(rows))[:SAMPLE_ROWS]) for rows in sides]
+    source, target = ([table.take(rows[own])] if len(rows) else [] for rows, own in zip(sides, drawn, strict=True))
+    schema = infer_schema(roles, source, target, y[drawn[0]] if y is not None and source else None, keep_rows=True)
+    if sum(map(len, drawn)) < len(table):
+        schema.features.forgive(table)
+    return schema

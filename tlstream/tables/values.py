@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -18,6 +19,14 @@ MISSING = frozenset(
 
 TRUTHS = {"true": True, "false": False}
 NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+"""Each of Arrow's units of time in a second."""
+
+SCALES = {"k": 3, "m": 6, "mn": 6, "mm": 6, "b": 9, "bn": 9}
+"""The powers of ten that letters after an amount stand for."""
+
+SCALED = "K, M or B"
+"""In place of a unit, for amounts that have those letters and no currency sign."""
 
 _MISSING = pa.array(sorted(MISSING))
 _ANSWERS = pa.array(["false", "true", "no", "yes"])
@@ -104,15 +113,15 @@ def present(strings: pa.Array) -> pa.Array:
 def numbers(column: Column, truths: bool = False) -> np.ndarray:
     """A column as floats: NaN where a value is missing, infinity where it is no number. `truths` admits booleans.
 
-    >>> numbers(pa.array(["1.5", " 2 ", "N/A", "abc", "50%"])).tolist()
-    [1.5, 2.0, nan, inf, 0.5]
+    >>> numbers(pa.array(["1.5", " 2 ", "N/A", "abc", "50%", "$56.7M"])).tolist()
+    [1.5, 2.0, nan, inf, 0.5, 56700000.0]
     """
     strings = array = plain(column)
     if not isinstance(array, pa.StringArray):
         if is_number(array.type) or (truths and pa.types.is_boolean(array.type)):
             return floats(array)
         if pa.types.is_duration(array.type):
-            return floats(array.cast(pa.int64())) / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[array.type.unit]
+            return floats(array.cast(pa.int64())) / TICKS[array.type.unit]
         strings = text(array)
     try:
         return floats(strings)
@@ -121,17 +130,19 @@ def numbers(column: Column, truths: bool = False) -> np.ndarray:
     try:
         return floats(strings)
     except pa.ArrowInvalid:
-        distinct = strings.dictionary_encode()
-        return np.append(_dressed_numbers(distinct.dictionary, truths), np.nan)[codes(distinct)]
+        return by_distinct(strings, lambda distinct: _dressed_numbers(distinct, truths))
 
 
 def _dressed_numbers(strings: pa.Array, truths: bool) -> np.ndarray:
     """Numbers as spreadsheets show them: with a currency or percent sign, an odd minus, or in brackets."""
-    bare = pc.replace_substring(pc.utf8_normalize(strings, "NFKC"), "−", "-")
-    bare = pc.replace_substring_regex(bare, r"^\(([^-+]+)\)$|^([^-+]+)-$", r"-\1\2")
-    bare = pc.replace_substring_regex(bare, r"^([-+]?)\p{Sc}\p{Zs}?|\p{Zs}?\p{Sc}$", r"\1")
-    percent = mask(pc.ends_with(bare, "%"))
-    bare = pc.replace_substring_regex(bare, r"\p{Zs}?%$", "")
+    bare, percent = strings, np.zeros(len(strings), bool)
+    if pc.any(pc.match_substring_regex(strings, r"^\(|-$|[$%]|[^ -~]")).as_py():
+        bare = pc.replace_substring(pc.utf8_normalize(strings, "NFKC"), "−", "-")
+        bare = pc.replace_substring_regex(bare, r"^\(([^-+]+)\)$|^([^-+]+)-$", r"-\1\2")
+        bare = pc.if_else(pc.match_substring_regex(bare, r"\p{Sc}"), _scaled(bare), bare)
+        bare = pc.replace_substring_regex(bare, r"^([-+]?)\p{Sc}\p{Zs}?|\p{Zs}?\p{Sc}$", r"\1")
+        percent = mask(pc.ends_with(bare, "%"))
+        bare = pc.replace_substring_regex(bare, r"\p{Zs}?%$", "")
     valid = pc.match_substring_regex(bare, f"^{NUMBER}$")
     values = np.where(mask(valid), floats(pc.if_else(valid, bare, _NO_TEXT)), np.inf) / np.where(percent, 100, 1)
     if truths:
@@ -140,12 +151,24 @@ def _dressed_numbers(strings: pa.Array, truths: bool) -> np.ndarray:
     return values
 
 
+def _scaled(strings: pa.Array) -> pa.Array:
+    """1.2K as 1.2e3."""
+    if pc.any(pc.match_substring_regex(strings, r"(?i)\d\pZ?[kmb]")).as_py():
+        for letters, power in SCALES.items():
+            strings = pc.replace_substring_regex(
+                strings, rf"(?i)(\d)\pZ?{letters}(\pZ?\p{{Sc}})?\s*$", rf"\1e{power}\2"
+            )
+    return strings
+
+
 def without_unit(column: Column, unit: str) -> pa.Array:
     """Text without the unit after each number.
 
     >>> without_unit(pa.array(["1.5 kg", "2KG", "3 g"]), "kg").to_pylist()
     ['1.5', '2', '3 g']
     """
+    if unit == SCALED:
+        return _scaled(text(column))
     return pc.replace_substring_regex(text(column), rf"(?i)([\d.])\pZ*\Q{unit}\E\s*$", r"\1")
 
 
@@ -155,9 +178,19 @@ def codes(distinct: pa.DictionaryArray) -> np.ndarray:
     return (indices.fill_null(-1) if indices.null_count else indices).to_numpy().astype(np.intp)
 
 
+def by_distinct(strings: pa.Array, read: Callable[[pa.Array], np.ndarray]) -> np.ndarray:
+    """`read` of each row, and NaN for null, at the cost of reading each different value once."""
+    distinct = strings.dictionary_encode()
+    return np.append(read(distinct.dictionary), np.nan)[codes(distinct)]
+
+
 def words(column: Column) -> tuple[list[str], np.ndarray]:
     """A column's distinct values as trimmed text, and each row's place among them. The last, "", stands for null."""
     array = plain(column)
+    if (
+        len(array) == 1 and isinstance(array, pa.StringArray | pa.Int64Array) and not array.null_count
+    ):  # A request for one row.
+        return [str(array[0].as_py()).strip(), ""], np.zeros(1, np.intp)
     distinct = (array if pa.types.is_integer(array.type) else text(array)).dictionary_encode()
     return [*(str(word).strip() for word in distinct.dictionary.to_pylist()), ""], codes(distinct)
 

@@ -1,6 +1,6 @@
 """Choose the feature columns, from the samples of the source and the target side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +10,11 @@ from tlstream.errors import InputError
 from tlstream.tables import dates, values
 from tlstream.tables.columns import Date
 from tlstream.tables.frames import flattened
-from tlstream.tables.inference import ENOUGH_ROWS, ID_LIKE, Number, Verdict, filled, judge
+from tlstream.tables.inference.judging import judge
+from tlstream.tables.inference.readings import ENOUGH_ROWS, Column, Reading, Verdict, filled
 from tlstream.tables.limits import MAX_COLUMNS
 from tlstream.tables.names import Finder, key, positional
+from tlstream.tables.roles import Roles
 
 
 class Sample:
@@ -51,16 +53,6 @@ class Sample:
             raise InputError(f"the input has {len(self.names):,} columns, and the limit is {MAX_COLUMNS:,}")
         self.columns.append(columns)
 
-    def declared(self, name: str, parts: list[pa.Array]) -> str | None:
-        """ "category" for a dictionary, and for whole numbers in a format that could have typed them as numbers."""
-        if name in self.categorical:
-            return "category"
-        if key(name) in self.untyped or not all(values.is_text(p.type) or p.null_count == len(p) for p in parts):
-            return None
-        numbers = np.concatenate([values.numbers(part) for part in parts])
-        numbers = numbers[np.isfinite(numbers)]
-        return "category" if len(numbers) and np.all(numbers == np.rint(numbers)) else None
-
     def layout(self) -> list[str] | None:
         """The columns of the widest input, if no input has a header."""
         widest: list[str] = max((table.column_names for table in self.tables), key=len, default=[])
@@ -98,26 +90,37 @@ def _one_spelling(table: pa.Table) -> pa.Table:
 
 
 def choose(
-    sample: Sample, candidates: list[str], labels: Sequence[str], named: bool, types: Mapping[str, str]
+    sample: Sample, candidates: list[str], roles: Roles, responses: np.ndarray, keeps_rows: bool
 ) -> dict[str, Verdict]:
     """A verdict on each candidate. Late labels, which have no feature at all, have no say."""
     rows = sample.rows_with_any(candidates)
-    labelled = np.concatenate([has[keep] for has, keep in zip(sample.rows_with_any(labels), rows, strict=True)])
+    labelled = np.concatenate([has[keep] for has, keep in zip(sample.rows_with_any(roles.label), rows, strict=True)])
     from_source = np.concatenate([np.full(keep.sum(), n < sample.sources) for n, keep in enumerate(rows)])
+    responses = responses[np.concatenate(rows)]
+    # Where every column is text, being text says nothing.
+    has_numbers = any(values.is_number(own[name].type) for own in sample.columns for name in candidates if name in own)
     verdicts: dict[str, Verdict] = {}
     for name in candidates:
-        parts, chosen = sample.parts(name, rows), named or name in types
-        why = None if chosen else _one_sided(parts, from_source, labelled)
-        if not chosen and not why and key(name) == "id":
-            why = ID_LIKE
-        verdict = why or judge(name, parts, types.get(name, sample.declared(name, parts)), chosen)
-        if isinstance(verdict, Date):
-            verdict.order = verdict.order or sample.date_order
-        if not isinstance(verdict, str) and not chosen and _tells_the_side(verdict, parts, sample.sources):
-            verdict = "it only tells the source from the target"
-        if not isinstance(verdict, str) and name in sample.twice:
-            raise InputError(f"two columns are named {name!r}; rename one, or --ignore both")
+        parts, chosen = sample.parts(name, rows), bool(roles.features) or name in roles.types
+        typed = has_numbers and key(name) not in sample.untyped
+        column = Column(name, [part for part in parts if len(part)], responses, chosen, typed, keeps_rows)
+        kind = roles.types.get(name, "category" if name in sample.categorical else None)
+        verdict = (None if chosen else _one_sided(parts, from_source, labelled)) or judge(column, kind)
+        if isinstance(verdict, Reading):
+            if isinstance(verdict.other, Date):
+                verdict.other.order = verdict.other.order or sample.date_order
+            if not chosen and _tells_the_side(verdict, parts, sample.sources):
+                verdict = "it only tells the source from the target"
+            elif name in sample.twice:
+                raise InputError(f"two columns are named {name!r}; rename one, or --ignore both")
         verdicts[name] = verdict
+    dated = {name: v.other for name, v in verdicts.items() if isinstance(v, Reading) and isinstance(v.other, Date)}
+    for name, date in dated.items():
+        # Beside another date, it still gives the days between them.
+        if date.parts == ["time"] and not any(other.parts != ["time"] for other in dated.values()):
+            reading = verdicts[name]
+            kept = isinstance(reading, Reading) and reading.number
+            verdicts[name] = Reading(number=True) if kept else "its weekday and hour are constant"
     return verdicts
 
 
@@ -141,11 +144,11 @@ def _one_sided(parts: list[pa.Array], from_source: np.ndarray, labelled: np.ndar
     return None
 
 
-def _tells_the_side(verdict: Verdict, parts: list[pa.Array], sources: int) -> bool:
+def _tells_the_side(verdict: Reading, parts: list[pa.Array], sources: int) -> bool:
     sides = [[part for part in side if len(part)] for side in (parts[:sources], parts[sources:])]
     if not all(sides) or sum(map(len, sides[0])) < ENOUGH_ROWS:
         return False
-    if isinstance(verdict, Number):
+    if verdict.number and not verdict.unit and not verdict.lenient:
         return all(
             np.ptp(np.concatenate([values.numbers(part, True).clip(-1e300, 1e300) for part in side])) == 0
             for side in sides
