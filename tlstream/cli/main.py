@@ -14,7 +14,7 @@ import typer
 from tlstream.cli.terminal import printable
 from tlstream.errors import InputError, JobError
 
-COMMANDS = ("demo", "run", "feed", "predict", "status", "ask", "pin", "report", "serve", "submit")
+COMMANDS = ("demo", "inspect", "run", "feed", "predict", "status", "ask", "pin", "report", "serve", "submit")
 """Each is the function of that name in the module of that name."""
 INTERRUPTED = 130
 

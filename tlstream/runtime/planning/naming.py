@@ -3,20 +3,20 @@
 from collections import defaultdict
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from tlstream.errors import InputError
 from tlstream.runtime.committing.checkpoint import Checkpoint
 from tlstream.runtime.committing.ledger import Ledger, unused
+from tlstream.runtime.planning.sampling import Samples
 from tlstream.runtime.planning.settings import Job
 from tlstream.runtime.workers.reports import Feed, Rows, stacked
 from tlstream.tables.schema import Schema
 
-MOST_SOURCES = 8
-POOLED = "source"
+MOST_KEPT_APART = 8
+"""More sources than this are pooled into one, since each costs a model of its own."""
 
-Samples = list[tuple[Feed, pa.Table]]
+POOLED = "source"
 
 
 def join_known_sources(job: Job, ledger: Ledger, feeds: list[Feed]) -> list[Feed]:
@@ -37,7 +37,7 @@ def name_sources(state: Checkpoint, feeds: list[Feed], samples: Samples) -> dict
         return {}
     found = _by_origin(schema, samples)
     if state.latest is None:
-        apart = len(found) <= MOST_SOURCES and not any(_lacks_classes(schema, y) for _, y in found.values())
+        apart = len(found) <= MOST_KEPT_APART and not any(_lacks_classes(schema, y) for _, y in found.values())
         ledger.pooled = not apart or (len(found) > 1 and not _has_target(ledger))
     if ledger.pooled:
         found = {POOLED: stacked(list(found.values()))}

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -13,18 +12,21 @@ from tlstream.errors import InputError, UnreachableError
 from tlstream.io.files.base import FileInput
 from tlstream.runtime.committing.checkpoint import Checkpoint
 from tlstream.runtime.planning.feeds import open_feeds
-from tlstream.runtime.planning.naming import Samples, check_target_alone, join_known_sources, name_sources
+from tlstream.runtime.planning.naming import check_target_alone, join_known_sources, name_sources
+from tlstream.runtime.planning.sampling import Samples, check_domain, sample, settle_schema
 from tlstream.runtime.planning.settings import Job
 from tlstream.runtime.planning.sides import label_columns, side_of
 from tlstream.runtime.workers.reports import Feed, Rows
 from tlstream.tables.names import no_column, resolve
-from tlstream.tables.schema import Roles, Schema, infer_schema
+from tlstream.tables.schema import Schema
+from tlstream.tables.summary import short_form, warn_of_absent
 
 log = logging.getLogger("tlstream")
 
-SAMPLE_ROWS, SAMPLE_CELLS, SAMPLE_INPUTS = 20_000, 10_000_000, 100
 LEAST_LIVE_ROWS = 200
 RARE_ROWS = 50
+ROWS_AN_ID = 5
+"""A column whose values come more often than this in one file is no id."""
 
 
 @dataclass
@@ -39,15 +41,13 @@ def warm_up(state: Checkpoint) -> WarmUp:
     if state.latest is None and not (job.source or job.target):
         raise InputError(f"{job.store} holds no job for these labels yet; give --source, --target or both")
     feeds = ledger.enrol(open_feeds(job))
-    for feed in feeds:
-        if job.domain and feed.role != "labels" and (names := feed.columns) and not resolve(job.domain, names):
-            raise no_column(job.domain, names, feed.name, "--domain")
+    check_domain(job, feeds)
     sources = [feed for feed in feeds if feed.role == "source"]
     if state.latest is None:
         samples = _first_samples(job, feeds, state)
-        state.begin(_settle_schema(job, samples))
+        state.begin(_checked(job, settle_schema(job, samples)))
     else:
-        samples = _sample(job, join_known_sources(job, ledger, sources))
+        samples = sample(job, join_known_sources(job, ledger, sources))
     for feed in feeds:
         _check_columns(state.schema, feed)
     of_sources = [(feed, table) for feed, table in samples if feed.role == "source"]
@@ -56,31 +56,14 @@ def warm_up(state: Checkpoint) -> WarmUp:
         ledger.classes.update(*(np.unique(y).tolist() for _, y in new.values()))
     for feed in sources:
         ledger.accounts[feed.key].source = feed.source
-    if state.latest is None and not sources and not any(feed.live for feed in feeds):
+    if state.latest is None and not sources and not job.incumbent and not any(feed.live for feed in feeds):
         check_target_alone(state.schema, samples)
     if state.latest is None:
         target = [table for feed, table in samples if feed.role == "target"]
-        _check_ids(state.schema, target)
+        if job.repeated_ids != "replace":
+            _check_ids(state.schema, [table for feed, table in samples if feed.role == "target" and not feed.live])
         _announce(state.schema, target)
     return WarmUp(feeds, new)
-
-
-def _sample(job: Job, feeds: list[Feed]) -> Samples:
-    """Rows from across each URI's inputs, in proportion to their sizes."""
-    groups = defaultdict(list)
-    for feed in feeds:
-        groups[feed.role, feed.origin].append(feed)
-    samples = []
-    for group in groups.values():
-        group = group[:: -(-len(group) // SAMPLE_INPUTS)]
-        sizes = np.array([feed.input.size(feed.mark) or 1 for feed in group], float)
-        rows = min(SAMPLE_ROWS, SAMPLE_CELLS // len(group[0].columns or " ")) / max(1, len(groups) / 4)
-        for feed, share in zip(group, sizes / sizes.sum(), strict=True):
-            table = feed.input.sample(max(int(rows * share), 50))
-            samples.append(
-                (feed, table.filter(side_of(job, feed, table)) if job.domain and feed.role != "labels" else table)
-            )
-    return samples
 
 
 def _first_samples(job: Job, feeds: list[Feed], state: Checkpoint) -> Samples:
@@ -88,7 +71,7 @@ def _first_samples(job: Job, feeds: list[Feed], state: Checkpoint) -> Samples:
     role = "source" if any(feed.role == "source" for feed in feeds) else "target"
     patient = not job.until_caught_up and any(feed.live for feed in feeds if feed.role == role)
     wanted, said = [feed for feed in feeds if feed.role != "labels" or role == "target"], False
-    samples = _sample(job, wanted)
+    samples = sample(job, wanted)
     while True:
         rows = sum(len(table) for feed, table in samples if feed.role == role)
         if not patient or rows >= LEAST_LIVE_ROWS:
@@ -99,7 +82,7 @@ def _first_samples(job: Job, feeds: list[Feed], state: Checkpoint) -> Samples:
         time.sleep(1)
         with suppress(UnreachableError):
             state.ledger.enrol(feeds)
-            samples = _sample(job, wanted)
+            samples = sample(job, wanted)
     for side in ("source", "target"):
         own = [(feed, table) for feed, table in samples if feed.role == side]
         if own and not any(len(table) for _, table in own) and (side == role or not any(f.live for f, _ in own)):
@@ -127,18 +110,9 @@ def _rare_rows(job: Job, schema: Schema, feeds: list[Feed], samples: Samples) ->
     return found
 
 
-def _settle_schema(job: Job, samples: Samples) -> Schema:
-    roles = Roles(tuple(job.label), job.id, tuple(job.features), tuple(job.ignore), job.domain, job.task)
-    source, target = ([table for feed, table in samples if feed.role == role] for role in ("source", "target"))
-    if job.id and not any(map(len, target)) and not any(resolve(job.id, table.column_names) for table in source):
-        # The target is still empty, and only its rows need ids.
-        target = [pa.table({job.id: pa.array([], pa.string())})]
-    schema = infer_schema(roles, source, target)
+def _checked(job: Job, schema: Schema) -> Schema:
     if not schema.labels:
         raise InputError("name the column to predict with --label")
-    # With no source, the late labels may be all there is to tell what kind of label this is.
-    if late := [label_columns(schema, table) for feed, table in samples if feed.role == "labels"]:
-        schema = infer_schema(roles, source, target + late)
     if job.learner != "blend" and schema.task != "classify":
         raise InputError(f"the learner {job.learner} classifies, and this job's task is to regress (--task)")
     if job.matrix.shape and np.prod(job.matrix.shape) != (width := len(schema.feature_names)):
@@ -160,21 +134,23 @@ def _check_columns(schema: Schema, feed: Feed) -> None:
         feed.input.numeric = schema.numeric(names)
     if feed.role == "target" and schema.roles.id and not resolve(schema.roles.id, names):
         raise no_column(schema.roles.id, names, feed.name, "--id")
+    if feed.role == "target":
+        warn_of_absent(schema, names, feed.name)
 
 
 def _check_ids(schema: Schema, target: list[pa.Table]) -> None:
-    """Rows that share an id share one label, so a column that is no id would throw most labels away."""
-    encoded = [schema.encode(table) for table in target if schema.roles.id]
-    ids = [rows.ids.filter(~rows.featureless).drop_null() for rows in encoded if rows.ids is not None]
-    if (total := sum(map(len, ids))) > 5 * (distinct := len(pa.chunked_array(ids).unique()) if ids else 0):
-        raise InputError(f"{schema.id_name!r} has {distinct:,} values in {total:,} target rows, so it is no id (--id)")
+    """A label goes to one row of its id, so a column that is no id would mislead. Ids may start again in each file."""
+    for rows in (schema.encode(table) for table in target if schema.roles.id):
+        ids = pa.nulls(0) if rows.ids is None else rows.ids.filter(~rows.featureless).drop_null()
+        if len(ids) > ROWS_AN_ID * (distinct := len(ids.unique())):
+            raise InputError(
+                f"{schema.id_name!r} has {distinct:,} values in {len(ids):,} target rows, so it is no id (--id)"
+            )
 
 
 def _announce(schema: Schema, target: list[pa.Table]) -> None:
-    verb = "classifying" if schema.task == "classify" else "regressing on"
-    log.info("task: %s %s from %d columns", verb, ", ".join(map(repr, schema.labels)), len(schema.columns))
-    for name, why in schema.left_out.items():
-        log.info("left out %r: %s", name, why)
+    for line in short_form(schema):
+        log.info("%s", line)
     if not schema.roles.id and any(resolve(schema.id_name, table.column_names) for table in target):
         log.info(
             "late labels will find target rows by their place, as ask lists them, and not by the column %r; "
