@@ -73,8 +73,11 @@ class Category:
     @cached_property
     def _caseless(self) -> dict[str, int] | None:
         """None where letter case tells known values apart."""
-        places = {word.casefold(): place for place, word in enumerate(self.known)}
+        places = {self._folded(word): place for place, word in enumerate(self.known)}
         return places if len(places) == len(self.known) else None
+
+    def _folded(self, word: str) -> str:
+        return word.casefold() if self.buckets else values.folded(word)
 
     def _code(self, word: str) -> float:
         if word.lower() in values.MISSING:
@@ -82,7 +85,7 @@ class Category:
         if described := _UNSEEN.fullmatch(word):
             return int(described[1]) % 2**52
         word = values.canonical(word)
-        folded, places = (word, self._places) if self._caseless is None else (word.casefold(), self._caseless)
+        folded, places = (word, self._places) if self._caseless is None else (self._folded(word), self._caseless)
         if folded in places:
             return places[folded]
         if self.buckets:

@@ -207,6 +207,11 @@ def canonical(word: str) -> str:
     return word.lower() if word.lower() in TRUTHS else word
 
 
+def folded(word: str) -> str:
+    """What a category's spellings share, when people type it: "Web." is "web"."""
+    return word.casefold().removesuffix(".")
+
+
 def identifiers(column: Column) -> pa.Array:
     """Ids as text. "7.0" is "7", since one empty cell makes pandas write a column of integers that way."""
     array = plain(column)

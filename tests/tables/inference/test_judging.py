@@ -135,6 +135,15 @@ def test_a_duration_or_a_time_of_day_keeps_every_second(spell):
     assert kinds == ["duration"] and encoded["c"].tolist() == seconds
 
 
+def test_a_spreadsheets_day_numbers_are_dates_too_under_any_name():
+    kinds, encoded = read((TIMES - pd.Timestamp("1899-12-30")).days)
+    assert kinds == ["number", "date"] and encoded["c (weekday)"].tolist() == TIMES.day_of_week.tolist()
+
+
+def test_a_category_is_the_same_however_it_is_typed():
+    assert len(set(read(["web", "Web.", " WEB", "shop"] * (N // 4))[1]["c"])) == 2
+
+
 def test_two_dates_give_the_days_between_them():
     table = to_arrow(pd.DataFrame({"booked": TIMES, "arrived": TIMES + pd.to_timedelta(SHOPS, "D")}))
     schema = infer_schema(Roles(), [table], [])

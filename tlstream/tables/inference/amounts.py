@@ -32,6 +32,12 @@ _TIME_WORDS = "time epoch ts at created updated"
 _EARLIEST_UNIX_TIME = 6e8
 """1989. Beside a word as weak as "time", anything smaller is a length of time."""
 
+_RECENT = (35 * dates.YEAR, 65 * dates.YEAR)
+"""From 2005 to 2035."""
+
+_LEAST_COUNT = 38_000
+"""2004 in a spreadsheet's days, which are the coarsest count."""
+
 _WITH_UNIT = r"^(?P<front>[\pL\p{Sc}]{1,3}\pZ?)?[-+]?[\d.,]*\d\pZ?(?P<unit>[\pL°][\pL°/²³]*)?$"
 _MOST_UNITS = 3
 _CHANCE_REPEATS = 9
@@ -65,6 +71,8 @@ def number(column: Column) -> Verdict | None:
         return ROW_INDEX
     if counts_rows:
         return ID_LIKE
+    if _lie_in_these_years(seen):
+        return replace(plain, other=times.date(column).other)
     return _with_codes(column, plain) if whole or (plain.lenient and len(np.unique(seen)) <= FEW_VALUES) else plain
 
 
@@ -109,6 +117,13 @@ def _may_be_time(column: Column, seen: np.ndarray) -> bool:
     if not (column.named(_DATE_WORDS) or (ends[0] > _EARLIEST_UNIX_TIME and column.named(_TIME_WORDS))):
         return False
     return bool(np.isfinite(dates.seconds(pa.array(ends))).all() and ends[1] < 10 * ends[0])
+
+
+def _lie_in_these_years(seen: np.ndarray) -> bool:
+    """Whether many different numbers are all recent dates, by any count of time."""
+    ends = dates.seconds(pa.array([seen.min(), seen.max()])) if seen.min() > _LEAST_COUNT else (0, 0)
+    recent = _RECENT[0] < ends[0] and ends[0] + dates.DAY < ends[1] < _RECENT[1] and seen.max() < 2 * seen.min()
+    return bool(recent and not dates.run_together(seen[:1]).any() and len(np.unique(seen)) > FEW_VALUES)
 
 
 def _counts_rows(column: Column) -> bool:

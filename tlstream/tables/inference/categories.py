@@ -34,7 +34,7 @@ def category(column: Column) -> Verdict:
         if len(counts) > max(ENOUGH_ROWS - 1, rows * (DISTINCT_PHRASES if prose else DISTINCT_CODES)):
             return FREE_TEXT if prose else ID_LIKE
     usual = sorted(counts, key=lambda word: (-counts[word], word))[:MAX_CATEGORIES]
-    return Reading(Category(column.name, sorted(usual, key=lambda word: (word.casefold(), word))))
+    return Reading(Category(column.name, sorted(usual, key=lambda word: (values.folded(word), word))))
 
 
 def _word_counts(part: pa.Array) -> Counter[str]:
@@ -54,5 +54,5 @@ def _in_one_case(samples: list[Counter[str]]) -> Counter[str]:
     spellings: dict[str, str] = {}
     for sample in samples:
         for word, count in sample.most_common():
-            counts[spellings.setdefault(word.casefold(), word)] += count
+            counts[spellings.setdefault(values.folded(word), word)] += count
     return counts
