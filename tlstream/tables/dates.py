@@ -26,8 +26,8 @@ PARTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 """What whole seconds since 1970 give. Monday is 0. The two cosines join the ends of the day and of the year."""
 
-_FORMATS = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y", "%Y %m", "%b %Y")
-"""For a day without its clock, once `_TIDYING` has been applied."""
+_FORMATS = ("%Y/%m/%d", "%d/%b/%Y", "%b/%d/%Y", "%Y/%b/%d", "%d/%b/%y", "%b/%d/%y", "%Y/%m", "%b/%Y")
+"""For a day without its clock, once `_TIDYING` has been applied. A space in a format would also match nothing."""
 
 _USUAL_FORMATS = {
     order: [day + clock for clock in (" %H:%M:%S", " %H:%M", "")]
@@ -41,8 +41,9 @@ _TIDYING = (
     (r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3"),
     (r"(\d)(?:st|nd|rd|th)\b", r"\1"),
     (r"([a-z]{3})[a-z]*", r" \1 "),
-    (r"[-/.,:\pZ年月日]+", " "),
-    (r"^ | $", ""),
+    (r"[-/.,:\pZ年月日]+", "/"),
+    (r"^/|/$", ""),
+    (r"^(?:[03-9]\d|1[0-8]|2[1-9])\d\d/\d\d?$", ""),  # 6014-12 is a code, and no month.
 )
 _WEEKDAYS = pa.array(["mon", "tue", "wed", "thu", "fri", "sat", "sun"])
 _AROUND_CLOCK = (

@@ -1,21 +1,18 @@
 """How a schema reads each column, in words."""
 
 import logging
-import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 
 from tlstream.tables import values
 from tlstream.tables.columns import Category, Date, Duration, Encoder, Incumbent, Site
-from tlstream.tables.inference.readings import FREE_TEXT
+from tlstream.tables.left_out import keeping
 from tlstream.tables.names import listed
 from tlstream.tables.schema import Schema
 
 log = logging.getLogger("tlstream")
 
 _KINDS = {Category: "category", Date: "date", Duration: "duration", Site: "site", Incumbent: "incumbent"}
-_NESTED = ("it holds ", "its lists ")
-"""How the reasons begin that are given for nested values."""
 
 
 def task_line(schema: Schema) -> str:
@@ -77,18 +74,3 @@ def warn_of_absent(schema: Schema, names: Sequence[str], where: str) -> None:
         if not schema.has(names, name):
             fallback = "the model that all sites share" if name == schema.roles.site else "the other experts alone"
             log.warning("%s has no column %r, so its rows get %s", where, name, fallback)
-
-
-def keeping(name: str, why: str) -> str:
-    """The option that keeps a column which was left out for this reason.
-
-    >>> keeping("order no", "it looks like an id")
-    "to keep it, give --type 'order no=number' (or =category)"
-    """
-    if why.startswith(_NESTED):
-        return "to keep it, spread it into plain columns, or give --type " + shlex.quote(f"{name}=category")
-    if why == FREE_TEXT or "units" in why:
-        return "to keep it, give --type " + shlex.quote(f"{name}=category")
-    if "weekday" in why:
-        return "to keep it, give --type " + shlex.quote(f"{name}=date")
-    return f"to keep it, give --type {shlex.quote(f'{name}=number')} (or =category)"

@@ -12,6 +12,7 @@ from tlstream.runtime.planning.sampling import check_domain, sample, settle_sche
 from tlstream.runtime.planning.settings import Job
 from tlstream.tables import dates, summary, values
 from tlstream.tables.inference.selection import Sample
+from tlstream.tables.left_out import keeping
 from tlstream.tables.matching import restored
 from tlstream.tables.schema import Schema
 
@@ -40,7 +41,7 @@ def inspection(job: Job) -> dict[str, Any]:
         column: dict[str, Any] = {"name": name, "read_as": kinds.get(name, []), "details": details.get(name, [])}
         if not column["read_as"]:
             why = schema.left_out.get(name)
-            column["left_out"] = f"{why}; {summary.keeping(name, why)}" if why else _unwanted(schema, name)
+            column["left_out"] = f"{why}; {keeping(name, why)}" if why else _unwanted(schema, name)
         for side, held in (("source", both.columns[: both.sources]), ("target", both.columns[both.sources :])):
             if sides[side]:
                 parts = [own.get(name, pa.nulls(len(table))) for own, table in zip(held, sides[side], strict=True)]

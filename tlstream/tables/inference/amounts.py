@@ -11,19 +11,16 @@ from tlstream.tables import dates, values
 from tlstream.tables.inference import categories, times
 from tlstream.tables.inference.order import label_follows, label_varies_with
 from tlstream.tables.inference.readings import (
-    CONSTANT,
     ENOUGH_ROWS,
     FEW_VALUES,
-    ID_LIKE,
     RARE,
     Column,
     Reading,
     Verdict,
 )
+from tlstream.tables.left_out import CONSTANT, ID_LIKE, ROW_INDEX
 from tlstream.tables.limits import MAX_MAGNITUDE
 from tlstream.tables.names import listed
-
-ROW_INDEX = "it is the row index that pandas or R writes"
 
 _NAMELESS = re.compile(r"unnamed 1|Unnamed: 0(\.\d+)*|")
 _CODE_WORDS = "id code zip zipcode postcode key sku"

@@ -7,15 +7,12 @@ import pyarrow as pa
 from tlstream.tables import values
 from tlstream.tables.columns import Category
 from tlstream.tables.inference.readings import (
-    CONSTANT,
-    EMPTY,
     ENOUGH_ROWS,
-    FREE_TEXT,
-    ID_LIKE,
     Column,
     Reading,
     Verdict,
 )
+from tlstream.tables.left_out import CONSTANT, EMPTY, FREE_TEXT, ID_LIKE
 from tlstream.tables.limits import MAX_CATEGORIES
 
 DISTINCT_CODES, DISTINCT_PHRASES = 0.8, 0.6

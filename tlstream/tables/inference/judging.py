@@ -7,7 +7,8 @@ from tlstream.errors import InputError
 from tlstream.tables import dates, durations, values
 from tlstream.tables.columns import Vector, number_lists
 from tlstream.tables.inference import amounts, categories, times
-from tlstream.tables.inference.readings import EMPTY, ID_LIKE, Column, Reading, Verdict
+from tlstream.tables.inference.readings import Column, Reading, Verdict
+from tlstream.tables.left_out import EMPTY, ID_LIKE
 from tlstream.tables.limits import MAX_COLUMNS
 
 MOST = 0.9

@@ -25,11 +25,6 @@ RARE = 0.01
 FEW_TYPOS, TYPO_REPEATS = 5, 2
 """Values that do not fit are typos if they are rare, or if they are this few and no one of them comes more often."""
 
-CONSTANT = "it is constant"
-EMPTY = "it is empty"
-ID_LIKE = "it looks like an id"
-FREE_TEXT = "it is free text"
-
 
 @dataclass(frozen=True)
 class Reading:

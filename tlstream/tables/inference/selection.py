@@ -12,6 +12,7 @@ from tlstream.tables.columns import Date
 from tlstream.tables.frames import flattened
 from tlstream.tables.inference.judging import judge
 from tlstream.tables.inference.readings import ENOUGH_ROWS, Column, Reading, Verdict, filled
+from tlstream.tables.left_out import STILL_DATE
 from tlstream.tables.limits import MAX_COLUMNS
 from tlstream.tables.names import Finder, key, positional
 from tlstream.tables.roles import Roles
@@ -120,7 +121,7 @@ def choose(
         if date.parts == ["time"] and not any(other.parts != ["time"] for other in dated.values()):
             reading = verdicts[name]
             kept = isinstance(reading, Reading) and reading.number
-            verdicts[name] = Reading(number=True) if kept else "its weekday and hour are constant"
+            verdicts[name] = Reading(number=True) if kept else STILL_DATE
     return verdicts
 
 

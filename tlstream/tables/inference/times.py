@@ -6,7 +6,8 @@ from tlstream.errors import InputError
 from tlstream.tables import dates, durations, values
 from tlstream.tables.columns import Date, Duration, Encoder
 from tlstream.tables.inference.order import has_trend
-from tlstream.tables.inference.readings import CONSTANT, FEW_VALUES, Column, Reading, Verdict
+from tlstream.tables.inference.readings import FEW_VALUES, Column, Reading, Verdict
+from tlstream.tables.left_out import CONSTANT
 
 SEASONAL_SPAN = dates.YEAR / 3
 """Over a shorter time, the day of the year would only tell old rows from new ones."""
