@@ -9,18 +9,16 @@ from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
 from tlstream.errors import InputError
-from tlstream.kernels.nystroem import draw
 from tlstream.methods.svm.inputs import check_class_labels, one_line_errors
 from tlstream.tables.frames import flattened, is_table, to_arrow
-from tlstream.tables.schema import Roles, Schema, infer_schema
+from tlstream.tables.schema import Roles, Schema, infer_from_table
 
-SCHEMA_ROWS = 20_000
 NO_LABEL = "Input y contains NaN or None in {}; only a target row (sample_domain=-1) may be without a label"
 
 
 def settle_schema(X: Any, y: Any, domains: np.ndarray, roles: Roles) -> Schema:
     """Outputs that come as a table keep their names, under which a saved model reports them."""
-    table, rng = flattened(to_arrow(X)), np.random.default_rng(0)
+    table = flattened(to_arrow(X))
     if (
         roles.task == "regress"
         and is_table(y)
@@ -28,9 +26,10 @@ def settle_schema(X: Any, y: Any, domains: np.ndarray, roles: Roles) -> Schema:
     ):
         roles = replace(roles, label=tuple(outputs.column_names))
         table = pa.table([*table.columns, *outputs.columns], [*table.column_names, *roles.label])
-    sides = (np.flatnonzero(mask) for mask in (domains >= 0, domains < 0))
-    source, target = ([table.take(rows[draw(len(rows), SCHEMA_ROWS, rng)])] if len(rows) else [] for rows in sides)
-    return infer_schema(roles, source, target)
+    if y is None or roles.label:
+        return infer_from_table(roles, table, domains >= 0)
+    labels, labelled = checked_labels(y, domains, roles.task == "classify")
+    return infer_from_table(roles, table, domains >= 0, labels[domains[labelled] >= 0])
 
 
 def rows_of(X: Any) -> int:
