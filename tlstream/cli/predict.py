@@ -87,7 +87,7 @@ def _score_topic(
     store: str, uris: tuple[str, str], version: int | None, options: KafkaOptions, until_caught_up: bool, **how: Any
 ) -> None:
     from tlstream.io.kafka.topic import open_topic
-    from tlstream.runtime.runner import _stopping_on_signals
+    from tlstream.runtime.runner import stopping_on_signals
     from tlstream.serving.follower import Follower
     from tlstream.serving.scoring import Scoring
     from tlstream.store.store import Store
@@ -98,7 +98,7 @@ def _score_topic(
     models, stop = Follower(Store(store), version), threading.Event()
     # Copies of one command must agree on the name wherever they run, and however the store's path is spelt there.
     scoring = Scoring(models, rows, answers, options.group or f"tlstream-predict-{rows.label}-{answers.label}", **how)
-    with models.following(), _stopping_on_signals(stop):
+    with models.following(), stopping_on_signals(stop):
         if models.served is None:
             raise InputError(str(models.problem))
         log.info("scoring %s into %s, as the group %s", rows.label, answers.label, scoring.group)
