@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from tests.jobs import turned, until
@@ -96,7 +97,8 @@ def test_an_answer_stays_with_the_row_that_was_shown_though_its_id_is_reused(beg
     begun.run(*begun.rows("day2.csv", turned(600, 2)))
     desk.post([{"id": row["id"], "row": row["row"], "y": truth[row["id"]]} for row in shown])
     begun.run()
-    assert begun.accuracy() > 0.9
+    assert begun.status["rows"]["labelled"] == 100
+    assert load("s").knows(np.array([int(row["row"]) for row in shown], np.uint64)).all()
 
 
 def test_a_server_learns_posts_only_while_no_job_is_alive_and_gives_way_to_one(begun, learning):

@@ -49,17 +49,20 @@ class PostLearner:
 
     def step(self) -> bool:
         """Learn what has been posted, unless a job will. Return whether there was anything."""
-        if not any(self.posts.after(self.learned)):
-            return False
         # After a failure the model may be ahead of the store, so it is loaded again.
         publisher, self.publisher = self.publisher, None
-        if not publisher or self.store.epoch() != publisher.writer.epoch:
-            publisher = self._take_over()
-        if publisher and publisher.take_posted():
+        posted = any(self.posts.after(self.learned))
+        if publisher:
+            publisher.finish_refit()
+        if publisher and (posted or publisher.state.changed) and self.store.epoch() != publisher.writer.epoch:
+            publisher = None
+        if posted and (publisher := publisher or self._take_over()):
+            publisher.take_posted()
+        if publisher and publisher.state.changed:
             publisher.commit({})
             self.learned = publisher.join.counts.posted
         self.publisher = publisher
-        return True
+        return posted
 
     def _take_over(self) -> Publisher | None:
         epoch, beat = self.store.epoch(), self.store.heartbeat()
@@ -72,5 +75,5 @@ class PostLearner:
         except ClaimLostError:
             return None
         state = Checkpoint(self.store, Job(store=self.store.uri))
-        self.crew.ask_learner("begin", state.job, state.schema, state.parts["model"])
+        self.crew.ask_learner("begin", state.job, state.schema, state.parts["model"], True)
         return Publisher(state, self.crew, writer)

@@ -46,7 +46,7 @@ class Memory:
     def knows(self, ids):
         return np.array([str(number) in self.pairs for number in ids], bool)
 
-    def ask(self, X, n):
+    def rank(self, X, n):
         return np.arange(n)
 
     def status(self):

@@ -13,6 +13,7 @@ from tlstream.query.labelling.view import View
 from tlstream.store.waiting.columns import CELL, Rank, features, stacked, with_columns
 from tlstream.store.waiting.keys import keys_of
 from tlstream.store.waiting.offers import CHOSEN, WAYS_OF_CHOOSING
+from tlstream.tables.kinds import site_codes
 
 MOST_ASKED = 1000
 CANDIDATES = 4000
@@ -85,6 +86,8 @@ def _choose(view: View, request: Request, offers: pa.Table | None) -> tuple[pa.T
 class _Pool:
     def __init__(self, view: View, request: Request) -> None:
         self.view, self.room, self.site = view, view.room, request.site
+        if self.site is not None and not view.schema.roles.site:
+            raise InputError(f"the job in {view.store.uri} has no sites; a new one gets them from run --site COLUMN")
         self.excluded = keys_of(pa.array(list(request.exclude), pa.string()))
         answers = {posted.row: posted.label for posted in view.unlearned()}
         self.posted = np.array([row for row, label in answers.items() if label is not None], np.uint64)
@@ -97,6 +100,10 @@ class _Pool:
     def wanted(self, rows: pa.Table) -> pa.Table:
         """Those that were asked for, and that their ids still name just as they are."""
         rows = rows.filter(~np.isin(rows["key"].to_numpy(), self.excluded))
+        if self.site is not None:
+            column = f"{CELL}{self.view.schema.roles.site}"
+            names = rows[column] if column in rows.column_names else pa.nulls(len(rows), pa.string())
+            rows = rows.filter(site_codes(names) == site_codes([self.site])[0])
         if self.view.counts.get("reused_ids") or self.view.counts.get("mended_rows"):
             _, latest = self.room.all_rows().find(rows["key"].to_numpy(), ["fingerprint"])
             rows = rows.filter(latest["fingerprint"].to_numpy() == rows["fingerprint"].to_numpy()) if latest else rows
@@ -105,8 +112,8 @@ class _Pool:
     def recent(self, leased: np.ndarray) -> pa.Table | None:
         tables: list[pa.Table] = []
         for segment in reversed(self.room.rows.segments):
-            rows = segment.table()
-            tables.append(self.wanted(rows.filter(self.unlabelled(rows) & ~np.isin(rows["key"].to_numpy(), leased))))
+            rows = self.wanted(segment.table())
+            tables.append(rows.filter(self.unlabelled(rows) & ~np.isin(rows["key"].to_numpy(), leased)))
             if sum(map(len, tables)) >= 5 * CANDIDATES:
                 break
         return stacked(tables) if tables else None
@@ -120,7 +127,7 @@ def _ranked(view: View, rows: pa.Table, n: int, *, watched: bool) -> pa.Table:
     # Rounded up or down by a hash, so that asking for one row at a time still gives the share.
     random = int(share * n + int(candidates["row"].to_numpy().sum()) % 1000 / 1000) if n < len(candidates) else n
     X = features(candidates, len(view.schema.feature_names))
-    picked = random + view.model.ask(X[random:], n - random) if n > random else np.empty(0, int)
+    picked = random + view.model.rank(X[random:], n - random) if n > random else np.empty(0, int)
     places, is_picked = np.r_[picked, np.arange(random)], np.arange(len(picked) + random) < len(picked)
     # Mixed in, so that someone who labels only the top of the list still labels a fair share of random rows.
     order = np.argsort(

@@ -133,8 +133,8 @@ class Checkpoint:
             **self.ledger.status(lag),
             "label": list(self.schema.labels),
             "left_out": dict(self.schema.left_out),
-            "site": self.job.site,
-            "incumbent": self.job.incumbent,
+            "site": self.schema.roles.site,
+            "incumbent": list(self.schema.roles.incumbent),
             "labels": self.join.status() | {"unlabelled_as": self.job.unlabelled_as or None, "after": self.job.after},
             "model": about,
         }

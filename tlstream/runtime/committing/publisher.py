@@ -1,7 +1,7 @@
 """Keeping the learner in step with the join, and publishing the two as one version."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from itertools import groupby
 
 import numpy as np
@@ -40,7 +40,7 @@ class Publisher:
         new = self.join.add_rows(arrival.rows, arrival.carried) if arrival.rows else None
         if arrival.late:
             self.join.add_labels(arrival.late, filed=arrival.filed)
-        self.teach(new)
+        self.teach(new, arrival.sites)
 
     def take_posted(self) -> bool:
         """Learn the labels that have been posted to the store, and return whether there were any."""
@@ -55,18 +55,21 @@ class Publisher:
             self.teach()
         return bool(posts)
 
-    def teach(self, rows: pa.Table | None = None) -> None:
+    def teach(self, rows: pa.Table | None = None, sites: Collection[str] = ()) -> None:
         """Hand the learner these new rows, and the labels that the join has for it. Do not wait until it is done."""
         batches, sample, count = self.join.batches(), None, len(rows or ())
         if rows:
             # Keys are hashes, so the rows with the smallest are a uniform sample, and the same in every run.
             chosen = np.argpartition(rows["row"].to_numpy(), min(count, OBSERVED_ROWS) - 1)[:OBSERVED_ROWS]
             sample = features(rows.take(np.sort(chosen)), self.join.width)
-        if count or batches:
+        if count or batches or sites:
             self._await_learner()
-            self._absorbing = self.crew.tell_learner("absorb", sample, count, batches)
+            self._absorbing = self.crew.tell_learner("absorb", sample, count, sites, batches)
             self.new_labels |= bool(batches)
             self.state.changed = True
+
+    def finish_refit(self) -> None:
+        self.state.changed |= self.crew.ask_learner("finish_refit")
 
     def _await_learner(self) -> None:
         """While it is behind, no report is taken, and so no shard reads on."""

@@ -18,7 +18,7 @@ from tlstream.runtime.committing.watch import RejectGuard
 from tlstream.runtime.joining.deadline import Deadline
 from tlstream.runtime.joining.files import keys_in, read_labels
 from tlstream.runtime.planning.classes import check_named_classes, class_named
-from tlstream.runtime.planning.phases import Phase, phases
+from tlstream.runtime.planning.phases import Phase, is_live, phases
 from tlstream.runtime.planning.settings import seconds
 from tlstream.runtime.workers.crew import Crew
 from tlstream.runtime.workers.reports import Feed, Report
@@ -32,8 +32,8 @@ Meter = Callable[[Phase, int, int | None], None]
 
 LABEL_GAP, LIVE_GAP, FILE_GAP = 0.2, 2.0, 5.0
 """Seconds between commits: after a label on a live stream, otherwise on one, and on files."""
-POSTED_GAP, DEADLINE_GAP = 0.1, 1.0
-"""Seconds between looks for posted labels, and for rows that have waited too long."""
+POSTED_GAP, CHORE_GAP = 0.1, 1.0
+"""Seconds between looks for posted labels, and for overdue rows and finished refits."""
 UNWRITTEN_BYTES = 32 << 20
 STOP_SECONDS = 10
 
@@ -47,11 +47,11 @@ class Session:
         self.publisher = Publisher(state, crew, heart.writer)
         accepted = {key: account.rows for key, account in self.ledger.accounts.items()}
         self.guard = RejectGuard(self.job.max_rejected, feeds, accepted)
-        self.live = any(feed.live for feed in feeds) and not self.job.until_caught_up
+        self.live = is_live(self.job, feeds)
         self.has_source = any(account.role == "source" for account in self.ledger.accounts.values())
         self.has_model = state.latest is not None or not self.has_source
         self.posted_pace = Pace(state.store.files, POSTED_GAP)
-        self.deadline_at = 0.0
+        self.chores_at = 0.0
         self.batcher = Batcher(self.ledger.rows()["target"])
         self.merge_began: float | None = None
         self.merge_is_stale = False
@@ -133,9 +133,10 @@ class Session:
             self.posted_pace.looked(self.publisher.take_posted())
         # By then every input of labels has been read up to its end at the start.
         rows_from_topics = phase.follow or (phase.name == "target" and phase.feeds[0].live)
-        if rows_from_topics and time.monotonic() > self.deadline_at:
-            self.deadline_at = time.monotonic() + DEADLINE_GAP
+        if rows_from_topics and time.monotonic() > self.chores_at:
+            self.chores_at = time.monotonic() + CHORE_GAP
             self._assume_overdue()
+            self.publisher.finish_refit()
         self._merge(wait=False)
         if self._commit_is_due():
             self._commit()

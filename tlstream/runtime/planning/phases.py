@@ -41,6 +41,11 @@ class Orders:
     summaries: Part | None
 
 
+def is_live(job: Job, feeds: list[Feed]) -> bool:
+    """Whether the job follows its topics until it is stopped."""
+    return any(feed.live for feed in feeds) and not job.until_caught_up
+
+
 def phases(feeds: list[Feed], *, live: bool, has_rows: bool) -> list[Phase]:
     """Rows go before their labels, since an id names the latest row sent under it.
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from tlstream.methods.matrix.matmhks import CBCMatMHKS, MatMHKS
 from tlstream.runtime.joining.labelbook import LabelBatch
+from tlstream.runtime.planning.classes import class_named
 from tlstream.runtime.planning.settings import Job
 from tlstream.store.parts import Part, pack, unpack
 from tlstream.tables.schema import Schema
@@ -22,9 +23,16 @@ class Learner:
         self.background = ThreadPoolExecutor(1, "merge")
         self.merging: Future[dict[str, SourceSummary]] | None = None
 
-    def begin(self, job: Job, schema: Schema, model: Part | None) -> None:
-        self.job, self.schema, self.merging = job, schema, None
-        self.model = unpack(model) if model else self._new_model()
+    def begin(self, job: Job, schema: Schema, model: Part | None, live: bool = False) -> None:
+        """A `live` job cannot keep a label waiting, so its slow refits run on a thread."""
+        self.job, self.schema, self.live, self.merging = job, schema, live, None
+        self._adopt(unpack(model) if model else self._new_model())
+
+    def _adopt(self, model: Any) -> None:
+        self.model, schema = model, self.schema
+        if schema.task == "classify":
+            costs = {schema.label_text(class_named(schema, name, "--cost")): n for name, n in self.job.costs.items()}
+            model.set_params(costs=costs or None)
 
     def _new_model(self) -> Any:
         job, settings = self.job, _svm_settings(self.job)
@@ -57,16 +65,17 @@ class Learner:
         if not wait and not self.merging.done():
             return False
         if afresh:
-            self.model = self._new_model()
+            self._adopt(self._new_model())
         for name, summary in self.merging.result().items():
             self.model.set_source(name, summary)
-        self.model.refresh()
+        self.model.refresh(self.live and not wait)
         self.merging = None
         return True
 
-    def absorb(self, sample: Any, count: int, batches: list[LabelBatch]) -> int:
+    def absorb(self, sample: Any, count: int, sites: Collection[str], batches: list[LabelBatch]) -> int:
         """Take a sample of `count` new target rows, then labels. Return the change in the number of labelled rows."""
         model, gained = self.model, 0
+        model.name_sites(sites)
         if count:
             model.observe(sample, count)
         for batch in batches:
@@ -78,8 +87,15 @@ class Learner:
                     gained -= known.sum()
                 else:
                     model.relabel(batch.rows[known], batch.y[known])
-        model.refresh()
+        model.refresh(self.live)
         return int(gained)
+
+    def finish_refit(self) -> bool:
+        """Take up a refit that has ended on its thread, and return whether there was one."""
+        if not self.model.refitting:
+            return False
+        self.model.refresh(self.live)
+        return not self.model.refitting
 
     def snapshot(self, known: Collection[str]) -> tuple[Part, dict[str, Any]]:
         return pack(self.model, known), self.model.status()

@@ -106,7 +106,9 @@ class Triage:
             ids = places if ids is None else pc.coalesce(ids.cast(pa.string()), places)
         ids, X, labelled = ids.filter(good).cast(pa.string()), self._rows(good), encoded.labelled[good]
         keys, sent = keys_of(ids), None if block.sent is None else block.sent[good]
-        rows = row_table(ids, keys, fingerprints(keys, X) if can_repeat else keys, X, labelled=labelled, sent=sent)
+        cells = {name: cell.filter(good) for name, cell in self.schema.written(block.table).items()}
+        prints = fingerprints(keys, X) if can_repeat else keys
+        rows = row_table(ids, keys, prints, X, labelled=labelled, sent=sent, cells=cells)
         if can_repeat:
             replace = self.job.repeated_ids == "replace"
             rows = with_columns(rows, mends=replace if block.mends is None else block.mends[good] | replace)
@@ -115,7 +117,8 @@ class Triage:
             carried = label_table(
                 keys[labelled], encoded.y[good][labelled], split_code(block.split), sent, Rank.CARRIED
             )
-        return Arrival(rows, carried, labels)
+        sites = () if encoded.sites is None else encoded.sites.filter(good).drop_null().unique().to_pylist()
+        return Arrival(rows, carried, labels, sites=set(sites))
 
     def labels(self) -> Arrival:
         if not self.feed.live:
