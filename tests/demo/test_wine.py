@@ -27,9 +27,9 @@ def test_over_five_splits_the_demo_beats_both_baselines_at_every_count_and_saves
 
 
 def test_labels_saved_are_read_off_the_curve_and_never_beyond_it(blobs):
-    alone = TargetOnly(blobs(70, seed=0, spread=2), blobs(500, seed=1, spread=2), seed=0)
-    assert alone.sizes.tolist() == [4, 8, 16, 32, 64]
+    alone = TargetOnly(blobs(260, seed=0, spread=2), blobs(2000, seed=1, spread=2), seed=0)
+    assert alone.sizes.tolist() == [4, 8, 16, 32, 64, 128, 256]
     assert alone.labels_to_reach(alone.accuracy(6)) == 6
-    assert (alone.labels_to_reach(0.0), alone.labels_to_reach(1.0)) == (4, 64)
+    assert (alone.labels_to_reach(0.0), alone.labels_to_reach(1.0)) == (4, 256)
     # Two classes whose means are two standard deviations apart: Φ(1) is the best that can be done.
-    assert alone.accuracy(64) == pytest.approx(0.841, abs=0.04)
+    assert alone.accuracy(256) == pytest.approx(0.841, abs=0.02)

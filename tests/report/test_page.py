@@ -34,10 +34,10 @@ def drawn(page):
 @pytest.mark.parametrize(
     ("state", "charts"),
     [
-        ("labelled", "curve experts sources shift throughput lag"),
-        ("ten classes", "curve experts sources shift throughput lag"),
-        ("many classes", "curve experts sources shift throughput lag"),
-        ("regression", "curve experts sources shift residuals throughput lag"),
+        ("labelled", "thresholds changed curve experts sources shift throughput lag"),
+        ("ten classes", "changed curve experts sources shift throughput lag"),
+        ("many classes", "changed curve experts sources shift throughput lag"),
+        ("regression", "changed curve experts sources shift residuals throughput lag"),
         ("no labels", "shift throughput lag"),
         ("source only", "throughput lag"),
         ("no model", ""),
@@ -49,6 +49,7 @@ def test_every_state_draws_what_it_can_and_fits_a_phone(visit, tmp_path, state, 
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert not re.search(r"\b(None|nan|inf)\b", page.inner_text("body"))
     assert page.locator("section:not(:has(svg, table, ul, .after, .short, code))").count() == 0
+    assert all("): " in line for line in page.locator(".glossary li").all_inner_texts()), "an expert is not explained"
 
 
 def test_the_three_answers_and_the_warnings_on_labels_are_on_the_first_screen(visit, tmp_path):

@@ -64,6 +64,15 @@ def test_the_gain_over_an_incumbent_is_given_with_a_source_and_without():
     assert gain in answered(status)[0].evidence
     status["model"]["sources"] = {}
     assert answered(status)[1][:3] == ("Is it better than the incumbent?", "+10.0 points", gain)
+    status["model"]["costs"] = {"good": 1, "poor": 10}
+    status["model"]["score"] |= {"cost_per_row": 0.5, "incumbent_cost": 0.4}
+    assert [answer.short for answer in answered(status)[:2]] == ["Costs 0.5 a row", "Costs 0.1 more"]
+
+
+def test_a_high_accuracy_does_not_lead_while_a_rare_class_is_missed():
+    status = scoring(value=0.97)
+    status["model"]["rare"] = {"class": "poor", "enough": True, "recall": 0.1, "precision": 0.5}
+    assert answered(status)[0].short == "Finds 10%"
 
 
 @pytest.mark.parametrize(
@@ -72,6 +81,8 @@ def test_the_gain_over_an_incumbent_is_given_with_a_source_and_without():
 )
 def test_more_labels_are_advised_by_the_share_of_the_error_that_they_would_remove(value, doubling, said):
     assert answered(scoring(value=value, worth={"doubling": doubling}))[2].short == said
+    vague = scoring(value=value, interval=[value - 0.2, value], worth={"doubling": doubling})
+    assert answered(vague)[2].short != "Hardly"
 
 
 def test_no_label_is_advised_once_every_row_has_one():

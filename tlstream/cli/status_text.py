@@ -101,7 +101,7 @@ def _inputs(status: Facts) -> Iterator[Line]:
     yield "Late labels", details.late_labels(status)
     yield "Late labels", details.assumed_labels(status)
     yield "Repeated ids", details.repeated_rows(status)
-    yield from (("Left out", f"{name!r}: {why}") for name, why in status["left_out"].items())
+    yield from (("Left out", f"{name!r}: {why}") for name, why in details.left_out(status))
 
 
 def _versions(status: Facts) -> Iterator[str]:

@@ -8,6 +8,9 @@ from tlstream.report.phrases import count, gap, percent, roughly, show
 WORTH_BUYING, WORTH_A_LITTLE = 0.05, 0.015
 """The share of today's error that twice the labels must remove. A share serves at 70% accuracy and at 99% alike."""
 
+VAGUE_POINTS, VAGUE_SHARE = 0.07, 0.2
+"""An accuracy or a mean error that may be off by more than this is too vague to say that labels would not pay."""
+
 UNKNOWN = "Not known yet"
 
 
@@ -39,24 +42,29 @@ def quality(status: Facts) -> Answer:
         return Answer(question, UNKNOWN, *_why_no_score(status))
     metric = model["metric"]
     value = show(score["value"], metric)
-    sentence = (
-        f"It is right on {value} of target rows." if metric == "accuracy" else f"It is off by {value} on average."
-    )
-    if (rare := model["rare"]) and rare["enough"] and rare["recall"] is not None:
+    short, sentence = value, f"It is right on {value} of target rows."
+    if metric != "accuracy":
+        short, sentence = f"Off by {value}", f"It is off by {value} on average."
+    # Accuracy flatters a model that misses its rare class, and is not what costs aim at, so then it does not lead.
+    if (rare := model["rare"]) and rare["recall"] is None:
+        sentence += f" That says little of the rare class '{rare['class']}', which has too few labels to be scored."
+    elif rare:
+        short = f"Finds {percent(rare['recall'])}"
         sentence += f" It finds {percent(rare['recall'])} of the rare class '{rare['class']}'"
         sentence += "." if rare["precision"] is None else f", and {percent(rare['precision'])} of its flags are right."
     if model["costs"] and score["cost_per_row"] is not None:
+        short = f"Costs {show(score['cost_per_row'], None)} a row"
         sentence += f" Its mistakes cost {show(score['cost_per_row'], None)} per row."
     evidence = [f"Scored on {count(score['rows'], 'label')}, each held out from the model"]
     if score["interval"]:
-        evidence[0] += "; the true figure is likely between {} and {}".format(
-            *(show(end, metric) for end in score["interval"])
+        evidence[0] += "; the true {} is likely between {} and {}".format(
+            "accuracy" if metric == "accuracy" else "error", *(show(end, metric) for end in score["interval"])
         )
     if model["sources"] and score["incumbent"] is not None:
-        evidence.append(_against_incumbent(score, metric))
+        evidence.append(_against_incumbent(model, score)[0])
     if score["baseline"] is not None:
         evidence.append(f"Always guessing {best_guess(metric)} {_gives(score['baseline'], metric)}")
-    return Answer(question, value if metric == "accuracy" else f"Off by {value}", sentence, ". ".join(evidence) + ".")
+    return Answer(question, short, sentence, ". ".join(evidence) + ".")
 
 
 def best_guess(metric: str) -> str:
@@ -104,31 +112,42 @@ def _incumbent_worth(model: Facts) -> Answer:
     question, score = "Is it better than the incumbent?", scored(model)
     if not score or score["incumbent"] is None:
         return Answer(question, UNKNOWN, "It starts from the incumbent's answers, and labels adapt them.")
-    short = _effect(score, "incumbent", model["metric"])[1]
-    return Answer(question, short, f"{_against_incumbent(score, model['metric'])}.")
+    sentence, short = _against_incumbent(model, score)
+    return Answer(question, short, f"{sentence}.")
 
 
 def _has_incumbent(model: Facts) -> bool:
     return "incumbent" in (model["experts"] or ()) or (model["score"] or Facts())["incumbent"] is not None
 
 
-def _against_incumbent(score: Facts, metric: str) -> str:
-    return f"The incumbent {_gives(score['incumbent'], metric)}, so this model {_effect(score, 'incumbent', metric)[0]}"
+def _against_incumbent(model: Facts, score: Facts) -> tuple[str, str]:
+    """A sentence, and the gain in short. Where mistakes have costs, those are what is compared."""
+    if model["costs"] and (theirs := score["incumbent_cost"]) is not None:
+        size, less = gap(theirs, score["cost_per_row"], "cost"), "less" if score["cost_per_row"] <= theirs else "more"
+        sentence = f"The incumbent's mistakes cost {show(theirs, None)} per row, so this model's cost {size} {less}"
+        return sentence, f"Costs {size} {less}"
+    effect, short = _effect(score, "incumbent", model["metric"])
+    return f"The incumbent {_gives(score['incumbent'], model['metric'])}, so this model {effect}", short
 
 
 def _effect(score: Facts, rival: str, metric: str) -> tuple[str, str]:
     """What is gained over a rival: as a verb phrase, and in short."""
     if show(score[rival], metric) == show(score["value"], metric):
-        return "makes no difference now", "No difference"
+        return "makes no difference now", "No gain"
     gained, size = gain(score[rival], score["value"], metric), gap(score[rival], score["value"], metric)
     if metric == "accuracy":
         effect, short = (f"adds {size}", f"+{size}") if gained > 0 else (f"loses {size}", f"−{size}")
     else:
         effect = f"{'cuts' if gained > 0 else 'raises'} the error by {size}"
         short = f"{size} {'less' if gained > 0 else 'more'} error"
-    if not score["interval"] or abs(gained) <= (score["interval"][1] - score["interval"][0]) / 2:
-        effect += ", which is within the noise"
+    if abs(gained) <= _noise(score):
+        return f"{effect}, which is within the noise", "No clear gain"
     return effect, short
+
+
+def _noise(score: Facts) -> float:
+    """Half the width of the score's interval."""
+    return (score["interval"][1] - score["interval"][0]) / 2 if score["interval"] else float("inf")
 
 
 def _gives(value: float, metric: str, plural: bool = False) -> str:
@@ -159,5 +178,10 @@ def _more_labels(status: Facts) -> Answer:
     if doubling < 0.0005 if accuracy else share <= 0.005:
         effect = "change next to nothing"
     sentence = f"Another {model['labels']:,} labels, twice as many in all, are likely to {effect}."
-    left = f"Only {count(unlabelled, 'target row', 'is/are')} without a label." if unlabelled < model["labels"] else ""
-    return Answer(question, short, sentence, left)
+    evidence = []
+    if _noise(score) > (VAGUE_POINTS if accuracy else VAGUE_SHARE * error):
+        short = "A little" if short == "Hardly" else short
+        evidence.append("They would make the score itself surer.")
+    if unlabelled < model["labels"]:
+        evidence.append(f"Only {count(unlabelled, 'target row', 'is/are')} without a label.")
+    return Answer(question, short, sentence, " ".join(evidence))

@@ -51,19 +51,21 @@ def thresholds(model: Facts) -> Chart | None:
     if not found or len(points := found["points"] or ()) < 2:
         return None
     at, used = _column(points, "threshold"), found["threshold"]
-    marks = [
-        Mark([used, used], [0, 1], "c7", "dashed"),
-        Mark(at, _column(points, "precision"), "c0"),
-        Mark(at, _column(points, "recall"), "c1"),
-    ]
+    marks = [Mark(at, _column(points, "precision"), "c0"), Mark(at, _column(points, "recall"), "c1")]
+    legend = [("Precision", "c0"), ("Recall", "c1")]
+    # With more than two classes, no one threshold decides.
+    if used is not None:
+        marks.insert(0, Mark([used, used], [0, 1], "c7", "dashed"))
+        legend.append((f"Threshold in use: {percent(used)}", "c7"))
     x, y = axis([0, used, *at], _percentage, "threshold"), axis([0, 1], _percentage)
-    legend = [("Precision", "c0"), ("Recall", "c1"), (f"Threshold in use: {percent(used)}", "c7")]
     return Chart(draw("Precision and recall against the threshold", x, y, marks), legend)
 
 
 def changed(model: Facts) -> Chart | None:
     """The columns whose effect on the label differs most between the domains."""
-    svg = _bars("Change in effect by column", model["changed"] or [], {"size": "c4"}, "change in effect")
+    svg = _bars(
+        "Change in effect by column", model["changed"] or [], {"size": "c4"}, "share of the error before any label"
+    )
     return Chart(svg) if svg else None
 
 

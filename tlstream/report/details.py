@@ -2,6 +2,7 @@
 
 from tlstream.report.facts import Facts
 from tlstream.report.phrases import count, names, percent
+from tlstream.tables.left_out import keeping
 
 LISTED_SITES = 50
 """A status lists at most this many sites, the worst first."""
@@ -10,13 +11,16 @@ EXPERTS = {
     "source": "a kernel SVM of all the source's rows",
     "trees": "boosted trees on the source's rows",
     "tlmpm": "a minimax probability machine (TL-MPM) that joins the source and the labels",
+    "additive": "a smooth curve for each of the source's columns, added up",
     "transfer": "a kernel model of the reweighted source",
-    "linear": "a linear model of the source",
-    "neighbours": "the nearest rows with a label",
+    "aligned": "a kernel model of the source, with each side put on its own scale",
+    "linear": "a linear model of the source, with each side put on its own scale",
+    "neighbours": "the nearest source rows",
     "self_trained": "a model that also learns from its own surest guesses on the target",
     "graph": "guesses smoothed between target rows that are alike",
     "target_trees": "boosted trees that also learn from the target's labels",
     "target_svm": "a kernel SVM of the target's labels",
+    "correction": "what the labels teach beyond all the experts",
     "incumbent": "the model that you already had",
     "learner": "the learner that you chose",
 }
@@ -57,9 +61,9 @@ def rare_class(model: Facts) -> str | None:
 def costs(model: Facts) -> str | None:
     if not model["costs"]:
         return None
-    prices = ", ".join(f"'{name}' costs {cost:g}" for name, cost in model["costs"].items())
-    others = ", and of any other class 1" if len(model["costs"]) < len(model["classes"]) else ""
-    return f"A miss of {prices}{others}. The prediction is the class of least expected cost."
+    prices = [f"'{name}' costs {cost:g}" for name, cost in model["costs"].items() if cost != 1]
+    others = ", and of any other class 1" if len(prices) < len(model["classes"]) else ""
+    return f"A miss of {', '.join(prices)}{others}. The prediction is the class of least expected cost."
 
 
 def intervals(model: Facts) -> str | None:
@@ -97,6 +101,11 @@ def copies(model: Facts) -> str | None:
 def overlap(model: Facts) -> str | None:
     far = [name for name, source in (model["sources"] or {}).items() if source["overlap"] is False]
     return f"The target barely overlaps {names(far)}, so reweighting those rows can do little." if far else None
+
+
+def left_out(status: Facts) -> list[tuple[str, str]]:
+    """Each column that is not learned from, with why, and how to keep it."""
+    return [(name, f"{why}; {keeping(name, why)}") for name, why in status["left_out"].items()]
 
 
 def assumed_labels(status: Facts) -> str | None:

@@ -29,9 +29,13 @@ class Served:
             example = pa.table({name: [0.0] for name in names})
         self._example = example
         self.inputs: pa.Schema = example.schema
-        self._required = set(example.column_names)
+        self.optional: list[str] = schema.optional if schema else []
+        """The inputs that a request may leave out."""
+        self._required = set(example.column_names).difference(self.optional)
         self.outputs: pa.Schema = pa.table(predictions(model, example)).schema
         predictions(model, example.take([0] * WARM_UP_ROWS))
+        if hasattr(model, "predict_interval"):
+            predictions(model, example, 0.9)
         encoded = schema.transform(example) if schema else example
         self.width = len(self.outputs) + (len(self.inputs) if sparse.issparse(encoded) else encoded.shape[1])
         """How many numbers one row becomes, as features and as answers."""

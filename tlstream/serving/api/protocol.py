@@ -85,7 +85,9 @@ def protocol(service: Service) -> list[Operation]:
         return Json(ModelMetadata(name=name, versions=versions, platform="tlstream", inputs=inputs, outputs=outputs))
 
     def answer(served: Served, body: bytes, header: str | None) -> Response:
-        request, rows = tensors.decode(body, header, served.inputs, limits._replace(width=served.width))
+        request, rows = tensors.decode(
+            body, header, served.inputs, limits._replace(width=served.width), served.optional
+        )
         columns = served.answer(rows, request.parameters.interval if request.parameters else None)
         response = tensors.encode(request, pa.table(columns), name, served.version)
         service.metrics.rows.inc(len(rows))

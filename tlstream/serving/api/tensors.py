@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Collection
 from typing import Any, Literal
 
 import numpy as np
@@ -94,8 +95,13 @@ def _datatype(of: pa.DataType) -> str:
     return _DATATYPES.get(of, "BYTES")
 
 
-def decode(body: bytes, header: str | None, columns: pa.Schema, limits: Limits) -> tuple[InferenceRequest, pa.Table]:
-    """The request and its rows: one tensor for each column by name, or one matrix of all `columns` in order."""
+def decode(
+    body: bytes, header: str | None, columns: pa.Schema, limits: Limits, optional: Collection[str] = ()
+) -> tuple[InferenceRequest, pa.Table]:
+    """The request and its rows: one tensor for each column by name, or one matrix of all `columns` in order.
+
+    The matrix may lack the `optional` ones, which can then come as tensors of their own.
+    """
     if header is not None and not (header.isdecimal() and len(header) < 20 and int(header) <= len(body)):
         raise InputError(f"the {HEADER} header must be the length of the JSON, within the body's {len(body)} bytes")
     at = len(body) if header is None else int(header)
@@ -109,7 +115,7 @@ def decode(body: bytes, header: str | None, columns: pa.Schema, limits: Limits) 
         size = tensor.parameters.binary_data_size if tensor.parameters else None
         values = _from_json(tensor) if size is None else _from_bytes(tensor, body[at : at + size])
         at += size or 0
-        for name, column in _columns_of(tensor, values, columns).items():
+        for name, column in _columns_of(tensor, values, columns, optional).items():
             if found.setdefault(name, column) is not column:
                 raise InputError(f"input {tensor.name!r} gives the column {name!r} a second time")
     if at != len(body):
@@ -117,15 +123,18 @@ def decode(body: bytes, header: str | None, columns: pa.Schema, limits: Limits) 
     return request, pa.table(found)
 
 
-def _columns_of(tensor: InputTensor, values: pa.Array, columns: pa.Schema) -> dict[str, pa.Array]:
+def _columns_of(
+    tensor: InputTensor, values: pa.Array, columns: pa.Schema, optional: Collection[str]
+) -> dict[str, pa.Array]:
     rows, width = tensor.shape[0], math.prod(tensor.shape[1:])
     place = columns.get_field_index(tensor.name)
     if len(tensor.shape) == 2 and place >= 0 and pa.types.is_list(columns.field(place).type):
         return {
             tensor.name: pa.ListArray.from_arrays([row * width for row in range(rows + 1)] if rows else [0], values)
         }
-    if len(tensor.shape) == 2 and place < 0 and width == len(columns) and tensor.name != "id":
-        return {name: values.take(np.arange(rows) * width + n) for n, name in enumerate(columns.names)}
+    names = [name for name in columns.names if width == len(columns) or name not in optional]
+    if len(tensor.shape) == 2 and place < 0 and width == len(names) and tensor.name != "id":
+        return {name: values.take(np.arange(rows) * width + n) for n, name in enumerate(names)}
     if width == 1:
         return {tensor.name: values}
     raise InputError(
