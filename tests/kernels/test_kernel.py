@@ -29,7 +29,7 @@ def table(rng, rows, columns, filled=1.0):
     name=st.sampled_from(list(KINDS)),
     rows=st.sampled_from([1, 2, 63, 64, 127, 128, 129, 300]),
     others=st.sampled_from([1, 23, 24, 25, 130]),
-    columns=st.sampled_from([1, 3, 31, 32, 33, 64, 65, 200]),
+    columns=st.sampled_from([1, 3, 31, 32, 33, 64, 65, 200, 300]),
     filled=st.sampled_from([0.0, 0.1, 0.6, 1.0]),
     forms=st.tuples(*[st.sampled_from([np.float32, np.asfortranarray, sparse.csr_array, sparse.coo_matrix])] * 2),
 )
@@ -53,6 +53,19 @@ def test_packed_rows_give_the_same_values(name, gamma):
     found = kernel.values_of_packed(kernel.pack(Rows.of(many, zero)), Rows.of(few, zero))[:, :300]
     expected = by_definition(kernel, few, many)
     np.testing.assert_allclose(found, expected, atol=1e-4 * expected.max())
+
+
+@pytest.mark.parametrize("width", [150, 400])
+def test_dense_columns_beside_short_long_empty_and_far_rows_follow_the_definition(width):
+    rng, kernel = np.random.default_rng(0), Kernel("rbf", 0.01)
+    X = table(rng, 301, width, rng.choice([0, 0.02, 0.1, 0.6], (301, 1)))
+    X[:, :7], X[::50] = table(rng, 301, 7, 0.9), 0
+    X[5::60, 3] += 1e4
+    X = np.round(64 * X) / 64
+    K, coef = by_definition(kernel, X, X), table(rng, 301, 2)
+    np.testing.assert_allclose(kernel.gram(X), K, atol=2e-5)
+    np.testing.assert_allclose(kernel.expand(X, X, coef), K @ coef, atol=1e-4)
+    np.testing.assert_allclose(kernel.expand(X, X, coef[:, 0]), K @ coef[:, 0], atol=1e-4)
 
 
 def test_the_exponential_is_accurate_over_its_whole_range():

@@ -6,18 +6,18 @@ import numpy as np
 from scipy import sparse
 
 from tlstream.errors import InputError
-from tlstream.kernels.lanes import LANES, padded
+from tlstream.kernels.lanes import LANES, aligned_matrix, padded
+from tlstream.kernels.panels import NO_PANELS, Parts, kept_panels
 from tlstream.kernels.rows import Rows, as_matrix, middle
-from tlstream.kernels.threads import in_parallel
-from tlstream.kernels.tiles import LAPLACIAN, POLYNOMIAL, RBF, Parts, accumulate, pack_all
+from tlstream.kernels.threads import as_team
+from tlstream.kernels.tiles import LAPLACIAN, POLYNOMIAL, RBF, Formula, accumulate
 from tlstream.state import stored
 
 KINDS = {"rbf": RBF, "linear": POLYNOMIAL, "poly": POLYNOMIAL, "laplacian": LAPLACIAN}
-# Waking a thread takes about as long as this many kernel values.
-THREAD_WORK = 150_000
+# A thread is worth calling on for this many kernel values.
+THREAD_WORK = 100_000
 # Beyond this many values, the linear kernel is quicker if the basis rows are summed first.
 COLLAPSE_WORK = 2_000_000
-_NO_PANELS = np.empty((0, 0), np.float32)
 _NO_COEF = (np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
 
 
@@ -38,6 +38,15 @@ class Kernel:
 
     Rows may be dense or sparse. Arithmetic is in float32.
 
+    Parameters
+    ----------
+    name : {"rbf", "laplacian", "linear", "poly"}, default="rbf"
+    gamma : float, default=1
+    degree : int, default=3
+    coef0 : float, default=0
+
+    Examples
+    --------
     >>> Kernel("rbf", gamma=0.5).gram([[1e9], [1e9 + 1]]).round(3)
     array([[1.   , 0.607],
            [0.607, 1.   ]], dtype=float32)
@@ -84,32 +93,33 @@ class Kernel:
         coef: Parts,
         outputs: int,
         threads: int = 1,
+        kept: np.ndarray = NO_PANELS,
     ) -> np.ndarray:
-        """out[o, i] = Σj coef[j, o] · k(queries[asked[i]], basis[used[j]]), with spare columns up to a whole panel."""
+        """out[o, i] = Σj coef[j, o] · k(queries[asked[i]], basis[used[j]]), with spare columns up to a whole panel.
+
+        Calls that ask about the same rows can share `kept`, from `kept_panels`, so that only the first lays them out.
+        """
         if self.name == "linear" and len(coef[0]) > 4 * outputs and len(asked) * len(used) > COLLAPSE_WORK:
             planes = Rows.of(weighted_rows(basis, used, coef, outputs), np.zeros(basis.width))
             return self.values(queries, asked, planes, np.arange(outputs))
-        shared = (self._formula(), basis.width, queries.parts, _NO_PANELS)
-        out = np.empty((outputs, padded(len(asked))), np.float32)
-
-        def work(start: int, stop: int) -> None:
-            accumulate(*shared, asked[start:stop], basis.parts, used, coef, out, start)
-
-        in_parallel(work, len(asked), threads, LANES, THREAD_WORK // (len(used) + 1))
+        out = aligned_matrix(outputs, padded(len(asked)))
+        arguments = (self._formula(), basis.width, queries.parts, kept, asked, basis.parts, used, coef, out)
+        as_team(accumulate, arguments, threads if len(asked) * len(used) > threads * THREAD_WORK else 1)
         return out
 
-    def pack(self, rows: Rows) -> np.ndarray:
-        """The rows laid out for `values_of_packed`, densely."""
-        return pack_all(KINDS[self.name], rows.matrix(np.zeros(rows.width)).toarray())
+    def pack(self, rows: Rows, chosen: np.ndarray | None = None) -> np.ndarray:
+        """The filled `kept_panels` of the chosen rows, or of all."""
+        chosen = np.arange(len(rows)) if chosen is None else chosen
+        kept = kept_panels(len(chosen), rows.width)
+        self.sums(rows, chosen, rows, chosen[:0], _NO_COEF, 0, kept=kept)
+        return kept
 
     def values_of_packed(self, packed: np.ndarray, few: Rows) -> np.ndarray:
         """K(few, packed rows), with spare columns. So few rows, as queries, would leave most of a panel empty."""
-        out = np.empty((len(few), len(packed) * LANES), np.float32)
-        lanes, used = np.empty(out.shape[1], np.int64), np.arange(len(few))
-        accumulate(self._formula(), few.width, _NO_COEF, packed, lanes, few.parts, used, _NO_COEF, out, 0)
-        return out
+        lanes = np.empty(len(packed) * LANES, np.int64)  # never read, since the panels are filled
+        return self.sums(few, lanes, few, np.arange(len(few)), _NO_COEF, len(few), kept=packed)
 
-    def _formula(self) -> tuple[int, float, float, int]:
+    def _formula(self) -> Formula:
         return (
             (POLYNOMIAL, 1.0, 0.0, 1)
             if self.name == "linear"

@@ -6,6 +6,7 @@ registers, and LLVM lowers it to whatever the CPU has: AVX-512, AVX2 or NEON.
 numba's disk cache watches only the file of the compiled function: after an edit here, delete the `*.nbi` files.
 """
 
+import ctypes
 import operator
 import platform
 from collections.abc import Callable
@@ -13,8 +14,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import config, extending, njit, types
+from numba import config, extending, types
 from numba.extending import models, overload, register_model
+
+from tlstream.kernels.compiled import internal
 
 
 def _has_avx512() -> bool:
@@ -27,8 +30,11 @@ def _has_avx512() -> bool:
 
 
 # Eight independent sums hide the latency of a multiply-add; more than eight would not fit in AVX2's registers.
-LANES = 128 if _has_avx512() else 64
+WIDE = _has_avx512()
+LANES = 128 if WIDE else 64
 TAG_MASK = 4095
+# A loop over scattered rows prefetches this many rows ahead.
+AHEAD = 8
 
 # Callers do not pass an intrinsic's first argument, which a type checker cannot know.
 intrinsic: Any = extending.intrinsic
@@ -181,11 +187,34 @@ def store(_: Any, array: Any, start: Any, a: Any) -> Any:
     return types.none(array, types.int64, a), generate
 
 
-@njit
+@intrinsic
+def prefetch(_: Any, array: Any, start: Any) -> Any:
+    """Ask for the cache line at flat position `start` of a contiguous array. Any position is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address, number = _address(context, builder, signature, values), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        read, every_level, data = number(0), number(3), number(1)
+        builder.call(
+            builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), [address, read, every_level, data]
+        )
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), generate
+
+
+@internal
 def aligned(size: int) -> np.ndarray:
     """Uninitialised floats that start on a cache line: a load across two lines costs twice as much."""
     raw = np.empty(size + 16, np.float32)
-    return raw[-np.int64(raw.ctypes.data) % 64 // 4 :]
+    start = -np.int64(raw.ctypes.data) % 64 // 4
+    return raw[start : start + size]
+
+
+def aligned_matrix(rows: int, columns: int) -> np.ndarray:
+    """`aligned`, for callers that are not compiled."""
+    raw = np.empty(rows * columns + 16, np.float32)
+    return np.ndarray((rows, columns), np.float32, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % 64)
 
 
 def padded(size: int) -> int:

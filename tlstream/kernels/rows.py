@@ -8,7 +8,8 @@ from numba import float32, float64, int32, int64, uint64
 from scipy import sparse
 
 from tlstream.kernels.compiled import CSR, INDEX, compiled, reads
-from tlstream.kernels.tiles import Parts
+from tlstream.kernels.lanes import AHEAD, prefetch
+from tlstream.kernels.panels import Parts
 from tlstream.state import stored
 
 _OUT = (int64[::1], int32[::1], float32[::1])
@@ -19,7 +20,9 @@ def _shift(
 ) -> None:
     filled = uint64(0)
     for i in range(len(chosen)):
-        row = X[chosen[i]]
+        row, coming = X[chosen[i]], chosen[min(i + AHEAD, len(chosen) - 1)] * X.shape[1]
+        prefetch(X, coming)
+        prefetch(X, coming + min(X.shape[1] - 1, 16))
         for column in range(len(row)):
             value = float32(row[column] - origin[column])
             columns[filled], values[filled] = column, value

@@ -8,7 +8,7 @@ from sklearn.svm import SVC, SVR
 
 from tlstream.errors import InputError
 from tlstream.kernels.kernel import Kernel
-from tlstream.methods.svm import solver
+from tlstream.methods.svm import gram, solver
 from tlstream.methods.svm.solver import solve_dual
 
 KERNEL = Kernel("rbf", 0.3)
@@ -20,7 +20,7 @@ def problem(rows, seed=0):
     return X, X[:, 0] * X[:, 1] + 0.3 * rng.normal(size=rows), rng.uniform(0.1, 3, rows)
 
 
-@pytest.mark.parametrize("rows", [50, 1200])
+@pytest.mark.parametrize("rows", [50, 1200, 2200])
 def test_classification_with_a_bound_for_each_row_matches_libsvm(rows):
     X, value, bounds = problem(rows)
     y = np.sign(value)
@@ -52,6 +52,17 @@ def test_the_solution_is_feasible_and_no_pair_of_rows_can_improve_it(rows, epsil
     rises = (g - np.where(theta >= 0, epsilon, -epsilon))[theta < upper]
     falls = (g - np.where(theta > 0, epsilon, -epsilon))[theta > lower]
     assert rises.max(initial=-np.inf) - falls.min(initial=np.inf) < 1.2e-3
+
+
+@pytest.mark.parametrize("outlier", [0, 1e4])
+def test_large_lazy_blocks_match_libsvm_also_when_some_rows_are_far_out(monkeypatch, outlier):
+    monkeypatch.setattr(gram, "MANY_ROWS", 2100)
+    X, value, _ = problem(2600)
+    X[:40] = np.round(8 * X[:40]) / 8 + outlier
+    y = np.sign(value)
+    theta, bias = solve_dual(KERNEL, X, y, np.minimum(0, y), np.maximum(0, y), tol=1e-4)
+    exact = SVC(gamma=0.3, tol=1e-5).fit(X, y).decision_function(X)
+    np.testing.assert_allclose(rbf_kernel(X, gamma=0.3) @ theta + bias, exact, atol=3e-3)
 
 
 def test_a_hopeless_problem_stops_with_a_warning(monkeypatch):

@@ -5,7 +5,9 @@ import numpy as np
 from tlstream.methods.svm.examples import Examples
 from tlstream.state import stored
 
+# A full archive is cut to this share, so that it is not thinned again for every chunk.
 THIN_TO = 0.7
+# Additions are joined only once there are this many, since joining copies all rows.
 MOST_PARTS = 32
 
 
@@ -51,8 +53,8 @@ class Archive:
         if not self.thresholds.any():
             return examples.take(chosen)
         odds = self.thresholds[examples.labels[chosen]] / examples.weights[chosen]
-        lucky = np.flatnonzero(rng.random(len(chosen)) * odds < 1)
-        return examples.take(chosen[lucky]).scaled(np.maximum(odds[lucky], 1))
+        sampled = np.flatnonzero(rng.random(len(chosen)) * odds < 1)
+        return examples.take(chosen[sampled]).scaled(np.maximum(odds[sampled], 1))
 
     def _raise_thresholds(self, contents: Examples) -> None:
         """Cut the largest classes down to a common size, such that all fill `THIN_TO` of the capacity."""

@@ -21,35 +21,39 @@ CANDIDATES = 2.5
 WRONG = -0.5
 # A centre of sparse rows may have this many values, or as many as the row that it replaces.
 SHORT_ROW = 256
+# Nearest neighbours are sought in square tiles of this side, which take 4 MB.
 TILE = 1024
+# A weight that has shrunk to this share is rounding error.
+ROUNDING = 1e-6
 
 
 def shed(machines: Machines, count: int, rng: np.random.Generator, threads: int) -> Examples:
     """Remove about `count` support vectors, or fewer, and leave the pairs feasible. Returns the weight given up."""
     pool, before, masses = machines.pool, machines.pool.weights, machines.alpha.max(axis=0) / machines.C
-    givers, takers, spared = _match(machines, count, rng, threads)
-    alike = pool.labels[givers] == pool.labels[takers]
+    removed, neighbours, spared = _match(machines, count, rng, threads)
+    alike = pool.labels[removed] == pool.labels[neighbours]
 
-    cancelled = np.bincount(takers, machines.alpha[pool.labels[takers], givers] / machines.C, len(pool))
+    cancelled = np.bincount(neighbours, machines.alpha[pool.labels[neighbours], removed] / machines.C, len(pool))
     cancelled[spared] = 0
-    weights = np.where(cancelled < (1 - 1e-6) * before, before - cancelled, 0)
-    weights[givers] = 0
+    weights = np.where(cancelled < (1 - ROUNDING) * before, before - cancelled, 0)
+    weights[removed] = 0
     lost = before - weights
-    lost[givers[alike]] -= masses[givers[alike]]
+    lost[removed[alike]] -= masses[removed[alike]]
 
-    hosts, slots = np.unique(takers[alike], return_inverse=True)
-    alpha = machines.alpha[:, hosts]
-    np.add.at(alpha.T, slots, machines.alpha.T[givers[alike]])
-    heavier = np.maximum(before[hosts], alpha.max(axis=0) / machines.C) - cancelled[hosts]
-    centres = _centres(pool, hosts, givers[alike], slots, masses).scaled(np.maximum(heavier / before[hosts], 1e-6))
-    weights[hosts] = 0
+    receivers, slots = np.unique(neighbours[alike], return_inverse=True)
+    alpha = machines.alpha[:, receivers]
+    np.add.at(alpha.T, slots, machines.alpha.T[removed[alike]])
+    heavier = np.maximum(before[receivers], alpha.max(axis=0) / machines.C) - cancelled[receivers]
+    centres = _centres(pool, receivers, removed[alike], slots, masses)
+    centres = centres.scaled(np.maximum(heavier / before[receivers], ROUNDING))
+    weights[receivers] = 0
 
     alpha = np.concatenate([machines.alpha, alpha], axis=1)
-    factors = np.concatenate([weights / before, np.ones(len(hosts))])
+    factors = np.concatenate([weights / before, np.ones(len(receivers))])
     machines.extend(centres, machines.evaluate(centres, threads))
     machines.reweigh(factors, alpha, threads)
     machines.keep(np.flatnonzero(factors))
-    gone = np.flatnonzero(lost > 1e-6 * before)
+    gone = np.flatnonzero(lost > ROUNDING * before)
     return pool.take(gone).scaled(lost[gone] / before[gone])
 
 
@@ -92,14 +96,16 @@ def _nearest(machines: Machines, rows: np.ndarray, others: np.ndarray, threads: 
     return neighbours, nearness
 
 
-def _centres(pool: Examples, hosts: np.ndarray, guests: np.ndarray, slots: np.ndarray, masses: np.ndarray) -> Examples:
-    """The hosts, each moved to its centre of mass with the guests whose slot names it."""
-    members, slots = np.concatenate([hosts, guests]), np.concatenate([np.arange(len(hosts)), slots])
+def _centres(
+    pool: Examples, receivers: np.ndarray, merged: np.ndarray, slots: np.ndarray, masses: np.ndarray
+) -> Examples:
+    """The receivers, each moved to its centre of mass with the `merged` rows whose slot names it."""
+    members, slots = np.concatenate([receivers, merged]), np.concatenate([np.arange(len(receivers)), slots])
     shares = masses[members] / np.bincount(slots, masses[members])[slots]
-    mixing = sparse.csr_array((shares, (slots, np.arange(len(members)))), shape=(len(hosts), len(members)))
-    stayed, zero = pool.take(hosts), np.zeros(pool.rows.width)
+    mixing = sparse.csr_array((shares, (slots, np.arange(len(members)))), shape=(len(receivers), len(members)))
+    stayed, zero = pool.take(receivers), np.zeros(pool.rows.width)
     moved = Rows.of(mixing @ pool.rows.take(members).matrix(zero), zero)
     # Sparse rows would otherwise fill up as the stream goes on.
     short = np.diff(moved.parts[0]) <= np.maximum(np.diff(stayed.rows.parts[0]), SHORT_ROW)
-    rows = Rows.stack([stayed.rows, moved]).take(np.arange(len(hosts)) + len(hosts) * short)
+    rows = Rows.stack([stayed.rows, moved]).take(np.arange(len(receivers)) + len(receivers) * short)
     return Examples(rows, stayed.labels, np.where(short, -1, stayed.positions), stayed.tallies)

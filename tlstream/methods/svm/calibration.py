@@ -13,10 +13,14 @@ from scipy.special import log_softmax
 from tlstream.methods.svm.examples import Examples
 from tlstream.methods.svm.machines import Machines
 
-FOLDS = 5
-ENOUGH_SUPPORT = 600
+# Support vectors are held out a fold at a time, until about ENOUGH_SUPPORT of them have been scored.
+FOLDS, ENOUGH_SUPPORT = 5, 600
+# Other rows need no refit, so more are scored.
 OTHER_ROWS = 4000
-FEW = 20
+# A class that wins fewer rows than this keeps the slope that all share.
+FEWEST_WINS = 20
+# One slope is too coarse to show an error this small in the held-out models.
+FOLD_TOL = 0.2
 
 
 def probabilities(scores: np.ndarray, slopes: np.ndarray) -> np.ndarray:
@@ -33,7 +37,7 @@ def fit_slopes(machines: Machines, aside: Examples) -> np.ndarray:
     scores, labels, winners = scores[present], np.searchsorted(present, labels), scores.argmax(axis=0)
     slopes[:] = _slope(scores, labels, weights)
     for label in present:
-        if np.count_nonzero(won := winners == label) >= FEW:
+        if np.count_nonzero(won := winners == label) >= FEWEST_WINS:
             slopes[label] = _slope(scores[:, won], labels[won], weights[won])
     return slopes
 
@@ -45,9 +49,9 @@ def _held_out(machines: Machines, aside: Examples) -> list[tuple[np.ndarray, np.
     others = Examples.stack([aside, pool.take(np.flatnonzero(~machines.support))])
     share = min(1, OTHER_ROWS / max(1, len(others)))
     odds = np.minimum(1, np.maximum(share, OTHER_ROWS * others.weights / others.weights.sum()))
-    lucky = np.flatnonzero(rng.random(len(others)) < odds)
-    others = others.take(lucky)
-    found = [(machines.scores(others.rows), others.labels, others.weights / odds[lucky])]
+    sampled = np.flatnonzero(rng.random(len(others)) < odds)
+    others = others.take(sampled)
+    found = [(machines.scores(others.rows), others.labels, others.weights / odds[sampled])]
 
     support = rng.permutation(np.flatnonzero(machines.support))
     support = support[np.argsort(pool.labels[support], kind="stable")]
@@ -58,7 +62,7 @@ def _held_out(machines: Machines, aside: Examples) -> list[tuple[np.ndarray, np.
         without, factors = copy.copy(machines), np.ones(len(pool))
         factors[fold] = 1 - 1 / pool.copies[fold]
         without.reweigh(factors, without.alpha, 1)
-        without.solve(without.present, 0.2, 1)
+        without.solve(without.present, FOLD_TOL, 1)
         weights = pool.weights[fold] * len(support) / sum(map(len, folds))
         found.append((without.scores(pool.rows.take(fold)), pool.labels[fold], weights))
     return found

@@ -7,6 +7,7 @@ from numba import boolean, float64, int64, njit
 
 from tlstream.kernels.compiled import INDEX, compiled, reads
 
+# A chain that has rejected this many candidates for each row that it needs is given up.
 CANDIDATES_PER_ROW = 100
 
 

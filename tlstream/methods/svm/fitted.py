@@ -37,7 +37,7 @@ class FittedSVC(ClassifierMixin, BaseEstimator):
         """For two classes, f(x) in favour of `classes_[1]`. For more, each class's f(x) against its strongest rival."""
         X = self._features(X)
         if self.decision_function_shape == "ovo" and len(self.classes_) > 2:
-            return self._answer(X, lambda rows: self.learner_.machines.duels(rows).T)
+            return self._answer(X, lambda rows: self.learner_.machines.pairwise(rows).T)
         return self._answer(X, self._decide)
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -100,7 +100,7 @@ class FittedSVC(ClassifierMixin, BaseEstimator):
 
     def _decide(self, rows: Rows) -> np.ndarray:
         machines = self.learner_.machines
-        return -machines.duels(rows)[0] if len(self.classes_) == 2 else machines.scores(rows).T
+        return -machines.pairwise(rows)[0] if len(self.classes_) == 2 else machines.scores(rows).T
 
     def _features(self, X: Any) -> Any:
         if not hasattr(self, "learner_"):

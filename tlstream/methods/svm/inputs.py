@@ -17,8 +17,13 @@ from tlstream.kernels.rows import as_matrix
 
 # Squares of larger values, summed over a row, overflow float32.
 LARGEST = 1e15
+# gamma="scale" looks at no more values than this.
 SCALE_VALUES = 4_000_000
+# Fewer rows say too little about the columns' spread to warn or refuse by.
 ENOUGH_ROWS = 100
+# Ratios of variances: of the other columns to one that drowns them, of the columns' means to their values, and of the
+# squared mean to the values, beyond which float32 leaves a polynomial kernel under four digits of them.
+DROWNED, MEANS_APART, OFF_CENTRE = 1e-4, 100, 1000
 _FLOATS = (np.float64, np.float32)
 _FORMAT = {"accept_sparse": "csr", "dtype": _FLOATS, "ensure_all_finite": False}
 
@@ -119,19 +124,19 @@ def settle_gamma(gamma: float | str, X: Any) -> float:
     means, variances = _moments(X)
     within, between = variances.mean(), means.var()
     widest = variances.argmax()
-    if X.shape[0] >= ENOUGH_ROWS and 0 < variances.sum() - variances[widest] < 1e-4 * variances[widest]:
+    if X.shape[0] >= ENOUGH_ROWS and 0 < variances.sum() - variances[widest] < DROWNED * variances[widest]:
         warnings.warn(
             f"column {widest} varies so much that the kernel sees little else; scale the features", stacklevel=4
         )
     # A kernel on distances cannot see the columns' means, so means far apart must not flatten it.
-    variance = within if between > 100 * within else within + between
+    variance = within if between > MEANS_APART * within else within + between
     return float(1 / (X.shape[1] * variance)) if variance > 0 else 1.0
 
 
 def check_centred(X: Any) -> None:
     """Refuse rows whose differences a polynomial kernel, which cannot be shifted, would round away."""
     means, variances = _moments(X)
-    if X.shape[0] >= ENOUGH_ROWS and means @ means > 1000 * variances.sum() > 0:
+    if X.shape[0] >= ENOUGH_ROWS and means @ means > OFF_CENTRE * variances.sum() > 0:
         column = np.abs(means).argmax()
         raise InputError(f"column {column} lies around {means[column]:g}, too far from 0 for kernel='poly'; centre it")
 

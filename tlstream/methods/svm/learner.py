@@ -15,19 +15,29 @@ from tlstream.methods.svm.machines import Machines
 from tlstream.state import stored
 
 # Rows up to this far outside the margin stay in the pool, because the next update may well need them.
-RESERVE = 0.1
-# A solve that another follows at once, and one after which the model has hardly moved, need not be exact.
-ROUGH_TOL, STREAM_TOL = 1.0, 0.2
+RESERVE = 0.3
+# These solves need not be exact: one before the next subset, one before the archive is offered again, and one after
+# which the model has hardly moved.
+ROUGH_TOL, RECALL_TOL, STREAM_TOL = 1.0, 0.4, 0.2
 # A pool this small is solved to scikit-learn's precision, which costs next to nothing.
 SMALL_POOL, EXACT_TOL = 1000, 1e-3
+# The first subset is solved from nothing, which costs most for each row. The largest bounds the memory.
 FIRST_ROWS_PER_CLASS, LARGEST_SUBSET = 1000, 32_768
-FEWEST_ARCHIVED, MOST_ARCHIVED, SHUNNED_ROWS = 2_000, 20_000, 2_000
+# A class with fewer rows than this in the first subset has some moved there.
+FEWEST_FIRST_ROWS = 4
+# The sizes of the two samples. Each offer of the archive scores all of it, so it cannot grow with the budget for ever.
+FEWEST_ARCHIVED, MOST_ARCHIVED, REJECTED_ROWS = 2_000, 20_000, 2_000
 # The archive is offered again once a class's new margin violators amount to this share of its support vectors.
-MOVED, RECALLS = 0.05, 3
+# It takes more to offer it yet again in the same call, since the rows that came back were near the margin anyway.
+RECALL_SHARES = (0.05, 0.15, 0.15)
 # The chain's β is 0 until this share of the budget is used, and rises evenly to FULL_BETA.
 ROOM, FULL_BETA = 0.5, 1.5
+# The chain spares a class that holds less than this part of an even share of the budget.
 SMALL_SHARE = 0.1
+# A full budget is cut to this share, so that the next chunk does not fill it at once.
 SHED_TO = 0.9
+# The pool holds at most this many rows that are not support vectors, and two more for each that is.
+SPARE_ROWS = 1000
 
 
 @stored("MarkovLearner")
@@ -37,13 +47,13 @@ class Learner:
     - The pool, if it lies in or near the margin and the chain accepts it.
     - The archive, if it lies safely outside. The archive is offered again when the model has moved, which is what
       lets a sorted stream, or a late class, meet the rows that came before.
-    - The shunned, if the chain or the budget turned it away. These only inform the probabilities.
+    - The rejected (`shunned`), if the chain or the budget turned it away. These only inform the probabilities.
     """
 
     def __init__(self, machines: Machines, budget: int, tol: float, patience: int, rng: np.random.Generator) -> None:
         self.machines, self.budget, self.tol, self.patience, self.rng = machines, budget, tol, patience, rng
         width = machines.pool.rows.width
-        self.archive, self.shunned = Archive(width, self._archive_rows()), Archive(width, SHUNNED_ROWS)
+        self.archive, self.shunned = Archive(width, self._archive_rows()), Archive(width, REJECTED_ROWS)
         self.offered = 0
         self.surprises = np.zeros(0)
 
@@ -85,18 +95,18 @@ class Learner:
         touched, rough = np.zeros(len(counts), bool), max(self.tol, ROUGH_TOL)
         for subset in self._subsets(batch.labels):
             examples = meanwhile(partial(batch.take, subset), threads)
-            self._settle(touched, threads, rough)
+            self._solve_and_prune(touched, threads, rough)
             touched = self._admit(examples(), threads)
         tol = max(self.tol, STREAM_TOL)
-        for _ in range(RECALLS):
-            if (self.surprises <= MOVED * self._support_sizes()).all():
+        for share in RECALL_SHARES:
+            if (self.surprises <= share * self._support_sizes()).all():
                 break
             self.surprises = np.zeros(len(counts))
             if len(self.archive):
-                self._settle(touched, threads, max(self.tol, STREAM_TOL))
+                self._solve_and_prune(touched, threads, max(self.tol, RECALL_TOL))
                 self._admit(self.archive.drain(), threads)
             touched, tol = machines.present, self.tol if len(machines.pool) > SMALL_POOL else min(self.tol, EXACT_TOL)
-        self._settle(touched, threads, tol)
+        self._solve_and_prune(touched, threads, tol)
 
     def merge(self, others: list["Learner"], threads: int) -> None:
         """Learn from the pools of other learners, whose rows have the same origin and class numbers."""
@@ -127,8 +137,10 @@ class Learner:
         order = self.rng.permutation(len(labels))
         if not self.offered:
             # A pair whose first subset lacks one class would have nothing to judge the next subset by.
-            for label in np.flatnonzero(np.bincount(labels[order[:first]], minlength=labels.max() + 1) < 4):
-                early = np.flatnonzero(labels[order] == label)[:4]
+            for label in np.flatnonzero(
+                np.bincount(labels[order[:first]], minlength=labels.max() + 1) < FEWEST_FIRST_ROWS
+            ):
+                early = np.flatnonzero(labels[order] == label)[:FEWEST_FIRST_ROWS]
                 order = np.concatenate([order[early], np.delete(order, early)])
         subsets = []
         while len(order):
@@ -157,7 +169,7 @@ class Learner:
             machines.add(examples.take(near), sums.take(near, 1))
         return np.bincount(examples.labels[near], minlength=len(sums)) > 0
 
-    def _settle(self, touched: np.ndarray, threads: int, tol: float) -> None:
+    def _solve_and_prune(self, touched: np.ndarray, threads: int, tol: float) -> None:
         """Solve, get within the budget, and archive the rows that are no longer near the margin."""
         machines = self.machines
         if not touched.any():
@@ -170,12 +182,12 @@ class Learner:
             machines.solve(machines.present, tol, threads)
         support = machines.support
         margins = np.where(support, -np.inf, machines.margins(machines.sums, machines.pool.labels))
-        stay = margins < self._reach(margins, int(support.sum()))
+        stay = margins < self._margin_limit(margins, int(support.sum()))
         if not stay.all():
             self.archive.add(machines.pool, np.flatnonzero(~stay), self.rng)
             machines.keep(np.flatnonzero(stay))
 
-    def _reach(self, margins: np.ndarray, supports: int) -> float:
+    def _margin_limit(self, margins: np.ndarray, supports: int) -> float:
         """The margin below which a row that is not a support vector stays in the pool."""
-        most = 2 * supports + 1000
+        most = 2 * supports + SPARE_ROWS
         return min(1 + RESERVE, np.partition(margins, most)[most]) if len(margins) > most else 1 + RESERVE

@@ -10,19 +10,19 @@ from scipy import sparse
 
 from tlstream.kernels.kernel import Kernel, weighted_rows
 from tlstream.kernels.lanes import LANES
+from tlstream.kernels.panels import Parts
 from tlstream.kernels.rows import Rows
-from tlstream.kernels.tiles import Parts
 from tlstream.methods.svm.examples import Examples
 from tlstream.methods.svm.gram import ClassGram, Gram
 from tlstream.methods.svm.solver import balance, optimise
 from tlstream.state import stored
 
 # The bias of a class against itself, or against a class that has no rows yet: a win that no kernel sum overturns.
-WALKOVER = 1e9
+CERTAIN_WIN = 1e9
 # For a few rows at a time, as a server sends them, many support vectors are kept packed if that takes little room.
 FEW_ROWS, MANY_VECTORS, PACKED_VALUES = 16, 512, 4_000_000
-
-MOST_DUELS = 8_000_000
+# Rows are scored in halves while their pairwise values would pass this many.
+MOST_PAIRWISE = 8_000_000
 Pair = tuple[int, int, slice]
 
 
@@ -56,10 +56,10 @@ class Machines:
     def enter(self, classes: np.ndarray) -> None:
         """Let the classes in the mask compete. Their new pairs start undecided."""
         self.present = self.present | classes
-        bias = np.where(np.abs(self.bias) == WALKOVER, 0, self.bias)
-        bias[~self.present] = WALKOVER
-        bias[:, ~self.present] = -WALKOVER
-        np.fill_diagonal(bias, np.where(self.present, WALKOVER, -WALKOVER))
+        bias = np.where(np.abs(self.bias) == CERTAIN_WIN, 0, self.bias)
+        bias[~self.present] = CERTAIN_WIN
+        bias[:, ~self.present] = -CERTAIN_WIN
+        np.fill_diagonal(bias, np.where(self.present, CERTAIN_WIN, -CERTAIN_WIN))
         self.bias = bias
 
     def margins(self, sums: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -129,7 +129,7 @@ class Machines:
         self._set(self.pool, alpha, sums)
         self.bias = bias
 
-    def duels(self, rows: Rows) -> np.ndarray:
+    def pairwise(self, rows: Rows) -> np.ndarray:
         """The decision values (pairs × rows) of the pairs (0, 1), (0, 2), ..., in favour of the first class."""
         used, coef, offsets = self._expansion
         if len(rows) <= FEW_ROWS and len(used) > MANY_VECTORS and len(used) * rows.width < PACKED_VALUES:
@@ -141,15 +141,15 @@ class Machines:
     def scores(self, rows: Rows) -> np.ndarray:
         """Each class's decision value against its strongest rival (classes × rows). At most one is positive."""
         classes = len(self.bias)
-        if len(rows) > LANES and len(rows) * classes**2 > MOST_DUELS:
+        if len(rows) > LANES and len(rows) * classes**2 > MOST_PAIRWISE:
             halves = np.array_split(np.arange(len(rows)), 2)
             return np.concatenate([self.scores(rows.take(half)) for half in halves], axis=1)
-        duels, start = self.duels(rows), 0
+        pairwise, start = self.pairwise(rows), 0
         if classes == 2:
-            return np.concatenate((duels, -duels))
-        scores = np.full((classes, len(rows)), WALKOVER)
+            return np.concatenate((pairwise, -pairwise))
+        scores = np.full((classes, len(rows)), CERTAIN_WIN)
         for first in range(classes - 1):
-            later = duels[start : (start := start + classes - 1 - first)]
+            later = pairwise[start : (start := start + classes - 1 - first)]
             np.minimum(scores[first], later.min(axis=0), out=scores[first])
             np.minimum(scores[first + 1 :], -later, out=scores[first + 1 :])
         return scores

@@ -31,15 +31,64 @@ from tlstream.methods.svm.machines import Machines
 from tlstream.methods.svm.misvm import PaperLearner
 from tlstream.state import stored
 
-WARM_UP_ROWS = 500
+WARM_UP_ROWS = 500  # of a stream, which settle gamma="scale" and the origin
 MOST_CLASSES = 500  # pairs grow with the square of this
 _POSITIVE, _COUNT = Interval(Real, 0, None, closed="neither"), Interval(Integral, 1, None, closed="left")
 
 
 @stored("MarkovSVC")
 class MarkovSVC(FittedSVC):
-    """A fast stand-in for `sklearn.svm.SVC` that also learns from a stream. docs/svm.md describes the parameters.
+    """A kernel support vector classifier that stands in for `sklearn.svm.SVC`, and also learns from a stream.
 
+    Rows are taken in growing subsets, of which only those in or near the margin reach the solver. Once half of `budget`
+    is used, a Markov chain thins those too. Many classes are learned one against one.
+
+    Parameters
+    ----------
+    C : float, default=1
+        The cost of a margin violation.
+    kernel : {"rbf", "linear", "poly", "laplacian"}, default="rbf"
+    degree : int, default=3
+        Of the polynomial kernel.
+    gamma : float or {"scale", "auto"}, default="scale"
+        The kernel's coefficient. "scale" is 1 / (columns · X.var()), and "auto" is 1 / columns.
+    coef0 : float, default=0
+        The polynomial kernel's constant.
+    probability : bool, default=False
+        Calibrate while learning. Otherwise the first `predict_proba` after learning does it.
+    tol : float, default=0.05
+        The solver's stopping gap.
+    class_weight : dict or "balanced", default=None
+        Multiplies each class's C. "balanced" is for `fit` only.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        A column for each class, or for each pair.
+    budget : int, default=30000
+        The most support vectors, over all classes.
+    sampler : {"tempered", "m-isvm", "iid", "x-isvm"}, default="tempered"
+        How rows are chosen. The last three are the M-ISVM paper's method and its baselines.
+    n_subsets, chain_length : int, default=10 and 500
+        The paper's number of increments T, and rows in each N.
+    patience : int, default=5
+        Rejections in a row after which the chain accepts, or in the paper's samplers applies `boost`.
+    boost : float, default=1.2
+        The paper's factor q on the probability of acceptance.
+    n_jobs : int, default=None
+        Threads; -1 for all cores. The model does not depend on it.
+    random_state : int, RandomState or None, default=0
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    support_ : ndarray of shape (vectors,)
+        Each support vector's position in the stream, or -1 if it came by `prime` or stands for several rows.
+    support_vectors_, n_support_, dual_coef_, intercept_, coef_ : ndarray
+        As in `SVC`. `coef_` exists for the linear kernel.
+    gamma_ : float
+        The value of `gamma` in use.
+    n_rows_seen_, n_features_in_ : int
+
+    Examples
+    --------
     >>> from sklearn.datasets import make_moons
     >>> X, y = make_moons(3000, noise=0.1, random_state=0)
     >>> model = MarkovSVC(C=10, gamma=2.0).fit(X[:1000], y[:1000]).partial_fit(X[1000:2000], y[1000:2000])

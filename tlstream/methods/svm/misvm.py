@@ -26,9 +26,9 @@ class PaperLearner(Learner):
             subsets = [everyone] * self.subsets
         else:
             subsets = np.array_split(everyone, min(self.subsets, len(batch)))
-        teachers = subsets[1:] if self.sampler == "m-isvm" and len(subsets) > 1 else subsets[:1]
+        pilots = subsets[1:] if self.sampler == "m-isvm" and len(subsets) > 1 else subsets[:1]
         for subset in subsets:
-            self._increment(batch, subset, teachers, threads)
+            self._increment(batch, subset, pilots, threads)
 
     def learn(self, batch: Batch | Examples, threads: int) -> None:
         everyone = np.arange(len(batch))
@@ -36,10 +36,10 @@ class PaperLearner(Learner):
 
     def merge(self, others: list[Learner], threads: int) -> None:
         self._train(self.machines, Examples.stack([other.machines.pool for other in others]), threads)
-        self._settle(self.machines.present, threads, self.tol)
+        self._solve_and_prune(self.machines.present, threads, self.tol)
 
-    def _increment(self, batch: Batch | Examples, subset: np.ndarray, teachers: list[np.ndarray], threads: int) -> None:
-        """Learn from a sample of `subset`. Until there is a model, those fitted to samples of `teachers` guide it."""
+    def _increment(self, batch: Batch | Examples, subset: np.ndarray, pilots: list[np.ndarray], threads: int) -> None:
+        """Learn from a sample of `subset`. Until there is a model, those fitted to samples of `pilots` guide it."""
         if not len(subset):
             return
         if self.sampler == "iid":
@@ -47,14 +47,14 @@ class PaperLearner(Learner):
         else:
             guides = [self.machines]
             if not self.machines.support.any():
-                guides = [copy.copy(self.machines) for _ in teachers]
-                for guide, rows in zip(guides, teachers, strict=True):
+                guides = [copy.copy(self.machines) for _ in pilots]
+                for guide, rows in zip(guides, pilots, strict=True):
                     self._train(guide, self._sample(batch, rows, self._uniform(rows)), threads)
             pool = batch.take(subset)
             margins = np.mean([guide.margins(guide.evaluate(pool, threads), pool.labels) for guide in guides], axis=0)
             drawn = subset[paper_chain(margins, pool.labels, self.length, self.patience, self.boost, self.rng)]
         self._train(self.machines, self._sample(batch, subset, drawn), threads)
-        self._settle(self.machines.present, threads, self.tol)
+        self._solve_and_prune(self.machines.present, threads, self.tol)
         if not self.machines.support.any():
             # With one class there are no support vectors yet, and the latest rows wait for a rival.
             self.machines.keep(np.arange(len(self.machines.pool))[-self.length :])
@@ -79,5 +79,5 @@ class PaperLearner(Learner):
         machines.add(sample, machines.evaluate(sample, threads))
         machines.solve(machines.present, self.tol, threads)
 
-    def _reach(self, margins: np.ndarray, supports: int) -> float:
+    def _margin_limit(self, margins: np.ndarray, supports: int) -> float:
         return np.finfo(float).min if supports else np.inf

@@ -5,21 +5,30 @@ optimal when no rise is above any fall; the bias lies between them.
 """
 
 import numpy as np
-from numba import float32, float64, int64, njit, types
+from numba import boolean, float32, float64, int64, njit, types
 
-from tlstream.kernels.compiled import INDEX, compiled, reads
+from tlstream.kernels.compiled import CSR, INDEX, compiled, inlined, internal, reads
 from tlstream.kernels.lanes import LANES, aligned, best_tag, fma, larger, load, spread, store, tagged
+from tlstream.kernels.panels import Parts
+from tlstream.kernels.tiles import rbf_row
 
 # Finite, because a tag in the low bits of infinity would make it NaN.
 BLOCKED = 1e30
+# Violators are ranked by a histogram of this many bins, which is much quicker than a sort.
 BINS = 256
+# A block takes at most this many steps for each row before its float32 gradients are renewed.
 SWEEPS = 50
+# Rows within this share of the widest violation of violating may join a block too.
+NEAR = 0.05
 
 Dual = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]
 """θ, g, lower, upper, ε."""
 Levels = tuple[float, float, float]
 """The highest rise, the lowest fall and the bias."""
 DUAL = types.Tuple((float64[::1], float64[::1], reads(float64), reads(float64), float64))
+Matrix = tuple[np.ndarray, np.ndarray, float, np.ndarray, Parts, np.ndarray]
+"""A block's matrix, which of its rows are still to be computed, and `rbf_row`'s γ, panels, rows and row numbers."""
+MATRIX = types.Tuple((float32[:, ::1], boolean[::1], float64, float32[:, ::1], CSR, INDEX))
 
 
 @njit(inline="always")
@@ -56,17 +65,16 @@ def survey(dual: Dual, rises: np.ndarray, falls: np.ndarray) -> Levels:
     return top, bottom, top if bottom == BLOCKED else (top + bottom) / 2
 
 
-@njit
+@internal
 def _worst(values: np.ndarray, first: float, last: float, taken: np.ndarray, block: np.ndarray, filled: int) -> int:
     """Fill `block` with the rows whose values are nearest `first` and short of `last`, ranked by a histogram."""
     scale = BINS / (last - first)
-    counts, ranks = np.zeros(BINS, np.int64), np.empty(len(values), np.int64)
+    counts, ranks = np.zeros(BINS + 1, np.int64), np.empty(len(values), np.uint32)
     for i in range(len(values)):
         rank = (values[i] - first) * scale
-        ranks[i] = int64(rank) if rank < BINS and not taken[i] else BINS
+        ranks[i] = np.uint32(max(rank, 0.0) if (rank < BINS) & ~taken[i] else BINS)
     for rank in ranks:
-        if rank < BINS:
-            counts[rank] += 1
+        counts[rank] += 1
     edge, spare = 0, len(block) - filled
     while edge < BINS - 1 and counts[edge] < spare:
         spare -= counts[edge]
@@ -83,8 +91,8 @@ def _worst(values: np.ndarray, first: float, last: float, taken: np.ndarray, blo
 def choose(rises: np.ndarray, falls: np.ndarray, levels: Levels, before: np.ndarray, block: np.ndarray) -> int:
     """Fill `block` with free rows of the block `before` and the worst violators; return how many it holds."""
     top, bottom, bias = levels
-    slack = (top - bottom) / 20
-    taken, filled = np.zeros(len(rises), np.bool_), 0
+    slack = NEAR * (top - bottom)
+    taken, filled = np.zeros(len(rises), np.bool_), int64(0)
     # Without the free rows, successive blocks undo each other's work.
     for i in before[::-1]:
         if rises[i] == falls[i] and filled < len(block) // 2:
@@ -97,12 +105,31 @@ def choose(rises: np.ndarray, falls: np.ndarray, levels: Levels, before: np.ndar
     return _worst(falls, bottom, bias + slack, taken, block, filled)
 
 
-@compiled(DUAL, INDEX, reads(float32, 2), float64, float64, int64[::1], float32[::1])
+@inlined
+def _compute(matrix: Matrix, t: int) -> None:
+    G, missing, gamma, panels, rows, members = matrix
+    if missing[t]:
+        rbf_row(gamma, panels, rows, members[t], G[t])
+        missing[t] = False
+
+
+@compiled(DUAL, INDEX, MATRIX, float64, float64, boolean, int64[::1], float32[::1])
 def solve_block(
-    dual: Dual, block: np.ndarray, G: np.ndarray, bias: float, tol: float, moved: np.ndarray, changes: np.ndarray
+    dual: Dual,
+    block: np.ndarray,
+    matrix: Matrix,
+    bias: float,
+    tol: float,
+    whole: bool,
+    moved: np.ndarray,
+    changes: np.ndarray,
 ) -> tuple[int, int]:
-    """Optimise θ[block], whose matrix is `G`. List the rows that moved and by how much; count them and the steps."""
+    """Optimise θ[block]. List the rows that moved and by how much; count them and the steps.
+
+    If the block is the `whole` problem, g is brought up to date too.
+    """
     theta, gradient, lower, upper, epsilon = dual
+    G, missing = matrix[:2]
     size, width = G.shape
     g, rise, fall, diagonal = aligned(width), aligned(width), aligned(width), aligned(width)
     before, largest = np.empty(size), 1e-30
@@ -111,12 +138,13 @@ def solve_block(
     for t in range(size):
         row = block[t]
         # Measured from the bias, the gradients that matter are small, and float32 resolves them.
-        before[t], g[t], diagonal[t] = theta[row], gradient[row] - bias, G[t, t]
+        before[t], g[t], diagonal[t] = theta[row], gradient[row] - bias, 1 if missing[t] else G[t, t]
         rise[t], fall[t] = _rise(theta[row], upper[row], epsilon), _fall(theta[row], lower[row], epsilon)
-        largest = max(largest, abs(G[t, t]))
+        largest = max(largest, abs(diagonal[t]))
     flattest = 1e-6 * largest
 
     i, j, step, steps = 0, 0, 0.0, 0
+    _compute(matrix, 0)
     while steps < SWEEPS * size:
         best = spread(-BLOCKED)
         for t in range(0, width, LANES):
@@ -126,6 +154,7 @@ def solve_block(
         i = best_tag(best)
         if i >= size:
             break
+        _compute(matrix, i)
         top = g[i] + rise[i]
         best, widest = spread(0), spread(0)
         for t in range(0, width, LANES):
@@ -136,6 +165,7 @@ def solve_block(
         j, far = best_tag(best), best_tag(widest)
         if j >= size or not top - (g[far] + fall[far]) > tol:
             break
+        _compute(matrix, j)
         a, b = block[i], block[j]
         # A step stops at zero, where the slope of ε|θ| changes.
         ceiling = min(upper[a], 0.0) if theta[a] < 0 and epsilon > 0 else upper[a]
@@ -153,4 +183,12 @@ def solve_block(
         if theta[block[t]] != before[t]:
             moved[count], changes[count] = block[t], theta[block[t]] - before[t]
             count += 1
+    if whole:
+        # From the net changes, which round less than the sum of all steps does.
+        g[:] = 0
+        for k in range(count):
+            for t in range(0, width, LANES):
+                store(g, t, fma(load(G, moved[k] * width + t), changes[k], load(g, t)))
+        for t in range(size):
+            gradient[t] -= g[t]
     return count, steps

@@ -16,14 +16,19 @@ from sklearn.exceptions import ConvergenceWarning
 from tlstream.errors import InputError
 from tlstream.kernels.kernel import Kernel
 from tlstream.kernels.rows import Rows, as_matrix
-from tlstream.methods.svm.gram import BLOCK, Gram, TaskGram
+from tlstream.methods.svm.gram import Gram, TaskGram
 from tlstream.methods.svm.smo import Dual, Levels, choose, solve_block, survey
 
 # A block is solved, and the resting rows are woken, once the widest violation has shrunk this many times.
-PROGRESS = 30
+BLOCK_PROGRESS, WAKE_PROGRESS = 30, 6
+# A block is solved to this share of the tolerance, so that rounding does not leave it just outside.
+INSIDE = 0.8
 # Rows on a bound stay active within this share of the widest violation.
 SLACK = 0.05
-STEPS_PER_ROW = 2000
+# The cap on steps. It is far above what a well-scaled problem takes, and only ends the hopeless ones.
+STEPS_PER_ROW, FEWEST_ROWS = 2000, 1000
+# What a step costs in kernel values, and a block in steps.
+VALUES_PER_STEP, STEPS_PER_BLOCK = 500, 500
 OVERFLOW = "the kernel's values overflow; scale the features, or lower gamma or the degree"
 
 
@@ -77,8 +82,8 @@ def optimise(gram: Gram, members: np.ndarray, dual: Dual, tol: float) -> float:
     the net change afterwards.
     """
     theta, g, lower, upper, epsilon = dual
-    steps = STEPS_PER_ROW * (len(theta) + 1000)
-    if len(theta) <= gram.whole:
+    steps = STEPS_PER_ROW * (len(theta) + FEWEST_ROWS)
+    if gram.is_one_block(len(theta), complete=True):
         _, (top, bottom, bias) = _descend(gram, members, dual, tol, steps, True)
     else:
         rises, falls = np.empty((2, len(theta)))
@@ -88,9 +93,8 @@ def optimise(gram: Gram, members: np.ndarray, dual: Dual, tol: float) -> float:
             awake = (rises >= bias - slack) | (falls <= bias + slack)
             active, resting = np.flatnonzero(awake), np.flatnonzero(~awake)
             part = (theta[active], g[active], lower[active], upper[active], epsilon)
-            steps, _ = _descend(
-                gram, members[active], part, max(tol, (top - bottom) / PROGRESS), steps - 1, len(active) <= BLOCK
-            )
+            goal, whole = max(tol, (top - bottom) / WAKE_PROGRESS), gram.is_one_block(len(active), complete=False)
+            steps, _ = _descend(gram, members[active], part, goal, steps - 1, whole)
             change = part[0] - theta[active]
             moved = np.flatnonzero(change)
             theta[active], g[active] = part[:2]
@@ -108,25 +112,23 @@ def _descend(gram: Gram, members: np.ndarray, dual: Dual, tol: float, steps: int
     g = dual[1]
     rises, falls = np.empty(len(g)), np.empty(len(g))
     moved, changes = np.empty(len(g), np.int64), np.empty(len(g), np.float32)
-    block, G = np.arange(len(g) if whole else 0), None
+    block, matrix = np.arange(len(g) if whole else 0), None
+    kept = gram.room(0 if whole else len(g))
     while True:
         top, bottom, bias = levels = survey(dual, rises, falls)
         if steps <= 0 or not top - bottom > tol:
             return steps, levels
         if whole:
-            G = gram.block(members) if G is None else G
-            count, spent = solve_block(dual, block, G, bias, 0.9 * tol, moved, changes)
-            change = np.zeros(len(g), np.float32)
-            change[moved[:count]] = changes[:count]
-            g -= np.einsum("i,ij->j", change, G)[: len(g)]
+            matrix = matrix or gram.matrix(members)
+            count, spent = solve_block(dual, block, matrix, bias, INSIDE * tol, True, moved, changes)
         else:
-            before, block = block, np.empty(BLOCK, np.int64)
+            before, block = block, np.empty(gram.block_size(len(g)), np.int64)
             block = block[: choose(rises, falls, levels, before, block)]
-            goal = max(tol / 2, (top - bottom) / PROGRESS)
-            G = gram.block(members[block])
-            count, spent = solve_block(dual, block, G, bias, goal, moved, changes)
-            g -= gram.times(members, members[moved[:count]], changes[:count])
-        if not count and not np.isfinite(G).all():
+            goal = max(INSIDE * tol, (top - bottom) / BLOCK_PROGRESS)
+            matrix = gram.matrix(members[block])
+            count, spent = solve_block(dual, block, matrix, bias, goal, False, moved, changes)
+            g -= gram.times(members, members[moved[:count]], changes[:count], kept)
+        if not count and not np.isfinite(matrix[0][~matrix[1]]).all():
             raise InputError(OVERFLOW)
         # The passes over the block and the gradients count too, so that the cap on steps is a cap on time.
-        steps = steps - spent - len(g) * count // 500 - 500 if count else 0
+        steps = steps - spent - len(g) * count // VALUES_PER_STEP - STEPS_PER_BLOCK if count else 0
