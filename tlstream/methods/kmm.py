@@ -20,6 +20,7 @@ from tlstream.state import stored
 SOLVED_ROWS = 50_000  # a larger source is solved on a sample, whose weight function then serves every row
 CHECKED_ROWS = 512  # rows a side on which the part of the MMD that the low rank misses is measured
 UNEXPLAINED = 0.25  # of the target's squared mean embedding; domains that leave more do not overlap
+NEWTON_STEPS = 500  # a cap; the loop ends when the weights stop changing
 
 
 class NoOverlapWarning(UserWarning):
@@ -28,15 +29,37 @@ class NoOverlapWarning(UserWarning):
 
 @stored("KMM")
 class KMM(BaseEstimator):
-    """Estimate P_target(x) / P_source(x) at each source row, without labels.
+    """Kernel mean matching: estimate P_target(x) / P_source(x) at each source row, without labels.
 
     Minimises MMD² + ridge · (1/nS + 1/nT) · mean((β - 1)²) over weights 0 ≤ β ≤ `bound` with mean 1, in the span of
-    `n_components` landmarks. The kernel is exp(-gamma‖x - x′‖²); by default gamma is 1 / the median squared distance
-    within a domain. Columns are not rescaled.
+    `n_components` landmarks. Columns are not rescaled.
 
-    After `fit`: `weights_`; `effective_size_`, (Σβ)² / Σβ²; `mmd_before_` and `mmd_after_`, not squared; `gamma_`;
-    and `overlap_`, which is False, with a warning, when even the weighted source is far from the target.
+    Parameters
+    ----------
+    gamma : float, default=None
+        Of the kernel exp(-gamma‖x - x′‖²). None is 1 / the median squared distance within a domain.
+    bound : float, default=1000
+        The largest weight.
+    ridge : float, default=0.3
+        Pulls the weights towards 1.
+    n_components : int, default=256
+        Landmarks of the Nyström map. With no more rows than this in all, the solution is exact.
+    random_state : int, RandomState or None, default=0
 
+    Attributes
+    ----------
+    weights_ : ndarray of shape (source rows,)
+        β.
+    effective_size_ : float
+        (Σβ)² / Σβ²: how many evenly weighted rows the source is worth.
+    mmd_before_, mmd_after_ : float
+        The maximum mean discrepancy (not squared) without and with the weights.
+    gamma_ : float
+    overlap_ : bool
+        False, with a `NoOverlapWarning`, when even the weighted source is far from the target.
+
+    Examples
+    --------
     >>> rng = np.random.default_rng(0)
     >>> source, target = rng.normal(0, 1, (2000, 1)), rng.normal(0.5, 1, (2000, 1))
     >>> kmm = KMM().fit(source, target)
@@ -128,7 +151,7 @@ def _weight_function(mapped: Nystroem, X: Any, goal: np.ndarray, ridge: float, b
         weights = np.clip(scores + length * change, 0, bound)
         return weights @ change / n + step @ (penalty * (dual + length * step) - wanted)
 
-    for _ in range(500):
+    for _ in range(NEWTON_STEPS):
         gradient = np.clip(scores, 0, bound) @ F / n - wanted + penalty * dual
         step = -cho_solve(cho_factor(curvature + np.diag(penalty + 1e-6 * ridge + 1e-14)), gradient)
         change = F @ step

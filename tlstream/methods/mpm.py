@@ -212,11 +212,11 @@ class Planes:
     def worst(self, margins: np.ndarray) -> np.ndarray:
         """For every row and class, its least margin against any other class; -inf for a class with no rows."""
         known, (firsts, seconds) = self.known, self.pairs.T
-        duels = np.full((len(known), len(known), len(margins)), np.inf)
-        duels[firsts, seconds], duels[seconds, firsts] = margins.T, -margins.T
+        pairwise = np.full((len(known), len(known), len(margins)), np.inf)
+        pairwise[firsts, seconds], pairwise[seconds, firsts] = margins.T, -margins.T
         if known.all() and len(known) > 1:
-            return duels.min(axis=1).T
-        worst = duels[:, known].min(axis=1) if known.sum() > 1 else np.zeros(duels.shape[1:])
+            return pairwise.min(axis=1).T
+        worst = pairwise[:, known].min(axis=1) if known.sum() > 1 else np.zeros(pairwise.shape[1:])
         return np.where(known, worst.T, -np.inf)
 
     def logits(self, Z: np.ndarray) -> np.ndarray:

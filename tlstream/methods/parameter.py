@@ -33,7 +33,9 @@ from tlstream.state import stored
 # A cost is C (1 + 1/μ), the C of the plain SVM that one domain alone would get. It means the same at every μ.
 START = {"mu": 0.1, "cost": 3.0, "reweight": 1}
 GRIDS = {"mu": (0.01, 0.1, 1.0, 10.0, 100.0), "cost": (0.3, 3.0, 30.0, 300.0), "reweight": (0, 1)}
-FOLDS, SEARCH_ROWS = 3, 1000
+# The search only ranks settings, so a sample of each side and rough solves do.
+FOLDS, SEARCH_ROWS, SEARCH_TOL = 3, 1000, 1e-2
+SHARPNESS = 4  # of the smoothed error: a row on its margin counts as 2% wrong
 COLUMNS = 64  # of the coefficients, made dense at once
 
 # One dual: its rows, their targets, and their lower and upper bounds in units of C·s.
@@ -149,7 +151,7 @@ class _ParameterTransfer(BaseEstimator):
         rows = np.append(rng.permutation(target), source)
         X, y, weights, tasks = X[rows], y[rows], weights[:, rows], tasks[rows]
         dealt = np.append(folds(X[: len(target)], y[: len(target)], FOLDS), np.full(len(source), -1))
-        tol = max(self.tol, 1e-2)
+        tol = max(self.tol, SEARCH_TOL)
 
         def settled(mu: float, cost: float, reweight: float) -> tuple[float, float, bool]:
             return self.C or cost / (1 + 1 / mu), mu, bool(reweight and any(self.overlap_.values()))
@@ -194,10 +196,41 @@ class _ParameterTransfer(BaseEstimator):
 class TransferSVC(ClassifierMixin, _ParameterTransfer):
     """A support vector classifier for the target that borrows from one source or several. Many classes vote in pairs.
 
-    A small `mu` pools the domains, and a large one parts them. `C` and `mu`, if None, are cross-validated on the
-    target's rows, and end up in `C_` and `mu_`. With `reweight`, KMM weighs each source's rows (`weights_`), unless
-    that source does not overlap the target (`overlap_`); None leaves this to cross-validation too (`reweight_`).
+    Parameters
+    ----------
+    C : float, default=None
+        The cost of a loss. None cross-validates it on the target's rows.
+    mu : float, default=None
+        μ: small pools the domains, and large parts them. None cross-validates it.
+    kernel : {"rbf", "linear", "laplacian", "poly"}, default="rbf"
+    gamma : float, default=None
+        The kernel's coefficient. None takes it from the median distance between rows.
+    degree : int, default=3
+    coef0 : float, default=1
+        The polynomial kernel's degree and constant.
+    reweight : bool, default=None
+        Whether KMM weighs each source's rows. None cross-validates it.
+    tol : float, default=1e-3
+        The solver's stopping gap.
+    random_state : int, RandomState or None, default=0
 
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    C_, mu_ : float
+    reweight_ : bool
+        The values in use.
+    weights_ : ndarray of shape (rows,)
+        Each row's weight in the fit.
+    overlap_ : dict
+        Whether each source overlaps the target. One that does not keeps even weights.
+    support_, support_vectors_ : ndarray
+        The support vectors' positions in X, and their rows.
+    dual_coef_ : sparse array of shape (pairs, vectors)
+    intercept_ : ndarray of shape (pairs,)
+
+    Examples
+    --------
     >>> X, y = [[0.0], [1.0], [3.0], [4.0], [0.5], [3.5]], ["a", "a", "b", "b", "a", "b"]
     >>> TransferSVC().fit(X, y, sample_domain=[0, 0, 0, 0, -1, -1]).predict([[0.8], [3.2]]).tolist()
     ['a', 'b']
@@ -223,18 +256,54 @@ class TransferSVC(ClassifierMixin, _ParameterTransfer):
             yield members, signs, np.minimum(signs, 0), np.maximum(signs, 0)
 
     def _losses(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """A smoothed error: how nearly each row's class loses its closest duel."""
+        """A smoothed error: how nearly each row's class loses to its strongest rival."""
         first, second = class_pairs(len(self.classes_)).T
         signs = (y[:, None] == second).astype(float) - (y[:, None] == first)
-        return expit(-4 * np.where(signs == 0, np.inf, signs * outputs).min(axis=1))
+        return expit(-SHARPNESS * np.where(signs == 0, np.inf, signs * outputs).min(axis=1))
 
 
 @stored("TransferSVR")
 class TransferSVR(RegressorMixin, _ParameterTransfer):
-    """Support vector regression for the target, with `TransferSVC`'s settings, for one output or several.
+    """Support vector regression for the target that borrows from one source or several, for one output or many.
 
-    Outputs are standardised, so `epsilon` is a share of each one's standard deviation. They share the KMM weights.
+    Each output is standardised and is its own regression. They share the KMM weights.
 
+    Parameters
+    ----------
+    C : float, default=None
+        The cost of a loss. None cross-validates it on the target's rows.
+    mu : float, default=None
+        μ: small pools the domains, and large parts them. None cross-validates it.
+    epsilon : float, default=0.1
+        The error that costs nothing, as a share of each output's standard deviation.
+    kernel : {"rbf", "linear", "laplacian", "poly"}, default="rbf"
+    gamma : float, default=None
+        The kernel's coefficient. None takes it from the median distance between rows.
+    degree : int, default=3
+    coef0 : float, default=1
+        The polynomial kernel's degree and constant.
+    reweight : bool, default=None
+        Whether KMM weighs each source's rows. None cross-validates it.
+    tol : float, default=1e-3
+        The solver's stopping gap.
+    random_state : int, RandomState or None, default=0
+
+    Attributes
+    ----------
+    C_, mu_ : float
+    reweight_ : bool
+        The values in use.
+    weights_ : ndarray of shape (rows,)
+        Each row's weight in the fit.
+    overlap_ : dict
+        Whether each source overlaps the target. One that does not keeps even weights.
+    support_, support_vectors_ : ndarray
+        The support vectors' positions in X, and their rows.
+    dual_coef_ : sparse array of shape (outputs, vectors)
+    intercept_ : ndarray of shape (outputs,)
+
+    Examples
+    --------
     >>> x = np.linspace(0, 1, 30)[:, None]
     >>> domains = np.where(np.arange(30) % 5, 0, -1)
     >>> model = TransferSVR(epsilon=0.01).fit(x, np.hstack([x, 10 * x]), sample_domain=domains)

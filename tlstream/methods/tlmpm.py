@@ -25,13 +25,16 @@ from tlstream.methods.mpm import Planes
 from tlstream.methods.svm.inputs import all_classes, features, labelled, one_line_errors
 from tlstream.state import stored
 
+# Where the search starts, and what few labels keep.
 START = {"shrinkage": 25.0, "ridge": 0.1, "transfer": 1.0}
 GRIDS = {
     "shrinkage": (0.0, 5.0, 25.0, 125.0),
     "ridge": (1e-3, 1e-2, 0.1, 1.0, 10.0),
     "transfer": (0.0, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0, 1e3),
 }
-FOLDS, SEARCH_ROWS, SEARCH_CLASSES = 4, 1024, 10
+# The search only ranks settings, so a sample and rough solves do.
+FOLDS, SEARCH_ROWS, SEARCH_CLASSES, SEARCH_TOL = 4, 1024, 10, 1e-2
+SHARPNESS = 8  # of the smoothed error: a row at its class's mean, half a unit from the plane, counts as 2% wrong
 SEARCH_GROWTH = 1.25  # the search runs again once the target has grown by this factor
 
 _SETTING = [Interval(Real, 0, None, closed="left"), None]
@@ -41,13 +44,39 @@ _SETTING = [Interval(Real, 0, None, closed="left"), None]
 class TLMPM(ClassifierMixin, BaseEstimator):
     """The transfer minimax probability machine: a classifier that needs only the moments of each class.
 
-    `transfer` (λ) penalises the directions in which the target's class means differ from the source's. `shrinkage` is
-    how many target rows each source class's moments count for (the paper has 0). `ridge` (ρ) is a share of the
-    features' variance. Each that is None is cross-validated on the target's rows. `eta` is the later class's share of
-    the transfer term. Kernels, and rows wider than `n_components`, are mapped to at most that many features.
+    It finds the hyperplane with the best worst-case accuracy over all distributions that have the target's means and
+    covariances, and avoids the directions in which the source's means differ. Many classes vote in pairs.
 
-    After fitting: `transfer_`, `shrinkage_`, `ridge_`, and `alpha_`, the worst-case accuracy of each pair of classes.
+    Parameters
+    ----------
+    kernel : {"linear", "rbf", "laplacian", "poly"}, default="linear"
+    transfer : float, default=None
+        λ, the penalty on the gaps between the domains' class means. None cross-validates it on the target's rows.
+    shrinkage : float, default=None
+        How many target rows each source class's moments count for (the paper has 0). None cross-validates it.
+    ridge : float, default=None
+        ρ, as a share of the features' variance. None cross-validates it.
+    eta : float, default=0.5
+        The later class's share of the transfer term.
+    gamma : float, default=None
+        The kernel's coefficient. None takes it from the median distance between rows.
+    degree : int, default=3
+    coef0 : float, default=1
+        The polynomial kernel's degree and constant.
+    n_components : int, default=256
+        Kernels, and rows wider than this, are mapped to at most this many features.
+    random_state : int, RandomState or None, default=0
 
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    transfer_, shrinkage_, ridge_ : float
+        The values in use.
+    alpha_ : ndarray of shape (pairs,)
+        The worst-case accuracy of each pair of classes.
+
+    Examples
+    --------
     >>> X, y = [[0.0, 0.1], [0.2, 0.9], [2.0, 0.0], [2.2, 1.0]], ["no", "no", "yes", "yes"]
     >>> model = TLMPM().fit(X, y, source_means={"no": [0.1, 3.0], "yes": [2.1, 3.0]})
     >>> model.predict([[0.3, 0.5], [1.9, 0.5]]).tolist()
@@ -266,9 +295,11 @@ class TLMPM(ClassifierMixin, BaseEstimator):
         def loss(ridge: float, **settings: Any) -> float:
             total = 0.0
             for held, ours, theirs in trials:
-                planes = Planes(labels, ours, theirs, ridge=ridge * variances, eta=1 - self.eta, tol=1e-2, **settings)
+                planes = Planes(
+                    labels, ours, theirs, ridge=ridge * variances, eta=1 - self.eta, tol=SEARCH_TOL, **settings
+                )
                 margins = planes.worst(planes.margins(Z[held]))[np.arange(held.sum()), codes[held]]
-                total += weights[held] @ expit(-8 * margins)
+                total += weights[held] @ expit(-SHARPNESS * margins)
             return total
 
         return descend(loss, start, grids)

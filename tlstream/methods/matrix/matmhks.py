@@ -26,11 +26,30 @@ CHUNK = 1024  # rows predicted at once
 class MatMHKS(ClassifierMixin, BaseEstimator):
     """Classify by the sign of uᵀAv + v₀, fitted by least squares to margins that may grow. Many classes vote in pairs.
 
-    X is (n, rows, columns), or flat rows that fill `shape` row by row. With no shape a flat row is a matrix of one
-    row, or, past 128 values, of the fewest rows that hold it. `ridge` is the paper's c. Features are not rescaled.
+    This is the matrix form of the modified Ho-Kashyap method. X is (n, rows, columns) or flat, and is not rescaled.
 
-    After `fit`, for each pair of classes: `left_` (u), `right_` (v), `intercept_` (v₀), `objective_` and `n_iter_`.
+    Parameters
+    ----------
+    ridge : float, default=0.1
+        The paper's c, the penalty on u and v.
+    shape : (int, int), default=None
+        The matrices that flat rows fill, row by row. With None a flat row is a matrix of one row or, past 128 values,
+        of the fewest rows that hold it.
+    max_iter : int, default=500
+    tol : float, default=1e-4
+        Fitting stops when the margins move by no more than this.
 
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    shape_ : (int, int)
+    left_, right_ : ndarray of shape (pairs, rows) and (pairs, columns)
+        u and v, for each pair of classes.
+    intercept_, objective_, n_iter_ : ndarray of shape (pairs,)
+        v₀, the last value of the objective, and the rounds taken.
+
+    Examples
+    --------
     >>> images = np.array([[[1, 1], [0, 0]], [[2, 1], [0, 1]], [[0, 0], [1, 1]], [[0, 1], [2, 2]]])
     >>> MatMHKS().fit(images, ["top", "top", "bottom", "bottom"]).predict([[[3, 2], [0, 0]]]).tolist()
     ['top']
@@ -118,8 +137,36 @@ class MatMHKS(ClassifierMixin, BaseEstimator):
 class CBCMatMHKS(MatMHKS):
     """`MatMHKS` that also favours the directions in which the classes' k-means centres differ.
 
-    `ridge`, `between` and `n_clusters` are the paper's c, λ and k.
+    Parameters
+    ----------
+    ridge : float, default=0.1
+        The paper's c, the penalty on u and v.
+    between : float, default=0.1
+        The paper's λ, the weight of the between-class term.
+    n_clusters : int, default=3
+        The paper's k, the centres of each class.
+    shape : (int, int), default=None
+        The matrices that flat rows fill, row by row. With None a flat row is a matrix of one row or, past 128 values,
+        of the fewest rows that hold it.
+    max_iter : int, default=500
+    tol : float, default=1e-4
+        Fitting stops when the margins move by no more than this.
+    random_state : int, RandomState or None, default=0
+        For k-means.
 
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    shape_ : (int, int)
+    left_, right_ : ndarray of shape (pairs, rows) and (pairs, columns)
+        u and v, for each pair of classes.
+    intercept_, objective_, n_iter_ : ndarray of shape (pairs,)
+        v₀, the last value of the objective, and the rounds taken.
+    cluster_centers_ : list of ndarray
+        Each class's centres, flat.
+
+    Examples
+    --------
     >>> from sklearn.datasets import load_iris
     >>> X, y = load_iris(return_X_y=True)
     >>> CBCMatMHKS(shape=(2, 2)).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
