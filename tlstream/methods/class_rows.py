@@ -4,21 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from tlstream.kernels.nystroem import stack
+from tlstream.kernels.pool import Pool, fair_share
 from tlstream.state import stored
 
-KEPT = 512  # rows of each class
+KEPT = 512  # rows of each class: twice the default number of landmarks
 
 
 @stored("ClassRows")
 class ClassRows:
-    """Every row draws a random key, and a class keeps the rows with the least keys: a uniform sample at all times."""
+    """For each class: its total weight in `counts`, its mean in `means`, and a uniform sample in `pools`."""
 
     def __init__(self) -> None:
         self.seen = 0
         self.counts: dict[Any, float] = {}
         self.means: dict[Any, np.ndarray] = {}
-        self.kept: dict[Any, tuple[Any, np.ndarray, np.ndarray]] = {}  # rows, weights, keys; in order of key
+        self.pools: dict[Any, Pool] = {}
 
     def add(self, X: Any, y: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> None:
         """Weights must be positive."""
@@ -28,22 +28,19 @@ class ClassRows:
             before, added = self.counts.get(label, 0.0), float(shares.sum())
             self.counts[label] = before + added
             self.means[label] = (before * self.means.get(label, 0.0) + shares @ rows) / (before + added)
-            keys = rng.random(len(shares))
-            if label in self.kept:
-                old = self.kept[label]
-                rows, shares, keys = stack([old[0], rows]), np.append(old[1], shares), np.append(old[2], keys)
-            order = np.argsort(keys)[:KEPT]
-            self.kept[label] = rows[order], shares[order], keys[order]
+            pool = self.pools.setdefault(label, Pool(KEPT, by_class=False))
+            pool.add(rows, np.zeros(len(shares)), rng.random(len(shares)), shares)
 
     def sample(self, most: int | None = None) -> list[tuple[Any, Any, np.ndarray]]:
         """(class, rows, weights) for each class, with weights that add up to the class's.
 
         With `most`, classes are cut to one size, the largest that keeps the total within it, but never under 1.
         """
-        sizes = np.array([len(keys) for _, _, keys in self.kept.values()], int)
-        totals = np.minimum(sizes, np.arange(1, KEPT + 1)[:, None]).sum(axis=1)
-        size = KEPT if most is None else max(1, int(np.searchsorted(totals, most, side="right")))
-        return [
-            (label, rows[:size], weights[:size] * self.counts[label] / weights[:size].sum())
-            for label, (rows, weights, _) in self.kept.items()
-        ]
+        sizes = np.array([len(pool) for pool in self.pools.values()])
+        size = fair_share(sizes, most) if most is not None and len(sizes) else None
+        found = []
+        for label, pool in self.pools.items():
+            chosen = np.argsort(pool.keys)[:size]
+            weights = pool.sample_weight[chosen]
+            found.append((label, pool.X[chosen], weights * self.counts[label] / weights.sum()))
+        return found

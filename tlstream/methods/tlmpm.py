@@ -202,7 +202,7 @@ class TLMPM(ClassifierMixin, BaseEstimator):
         """
         sides = self.target_, self.source_
         filling = [
-            len(rows) and (side.seen < 2 * self.n_components or set(np.unique(y[rows]).tolist()) - set(side.kept))
+            len(rows) and (side.seen < 2 * self.n_components or set(np.unique(y[rows]).tolist()) - set(side.pools))
             for side, rows in zip(sides, batches, strict=True)
         ]
         starting = not (self.target_.seen or self.source_.seen)
