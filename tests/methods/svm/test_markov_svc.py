@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.datasets import load_digits, make_classification
+from sklearn.datasets import load_digits, make_classification, make_moons
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 from sklearn.svm import SVC
@@ -198,3 +198,14 @@ def test_refused_rows_leave_the_model_as_it_was(method, spoil):
     for each in (model, undisturbed):
         each.partial_fit(X[600:], y[600:])
     np.testing.assert_array_equal(model.decision_function(X), undisturbed.decision_function(X))
+
+
+def test_calibrated_probabilities_outlive_a_change_of_constants_but_not_more_learning(monkeypatch):
+    X, y = make_moons(1200, noise=0.3, random_state=0)
+    model = MarkovSVC().fit(X[:600], y[:600]).calibrate()
+    before = model.predict_proba(X)
+    with monkeypatch.context() as changed:
+        changed.setattr("tlstream.methods.svm.calibration.FOLDS", 2)
+        del model.learner_.slopes
+        np.testing.assert_array_equal(model.predict_proba(X), before)
+    assert model.partial_fit(X[600:], y[600:]).slopes_ is None

@@ -11,6 +11,7 @@ from joblib import effective_n_jobs
 from scipy import sparse
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.validation import check_is_fitted
 
 from tlstream.errors import InputError
 from tlstream.kernels.kernel import KINDS, Kernel
@@ -175,6 +176,12 @@ class MarkovSVC(FittedSVC):
                 self._begin(X)
             self.warm_up_: tuple[Any, ...] = ()
             return self._learn(self._batch(X, y, weights, classes, primed=True))
+
+    def calibrate(self) -> Self:
+        """Fit the probabilities now and keep them with the model, as `probability=True` does, until it learns again."""
+        check_is_fitted(self)
+        self.slopes_ = self.learner_.slopes
+        return self
 
     @classmethod
     def merge(cls, models: Sequence["MarkovSVC"]) -> "MarkovSVC":
