@@ -4,8 +4,8 @@ from threadpoolctl import threadpool_limits
 
 
 def run(data):
-    from benchmarks.svm import binary, large, streams
+    from benchmarks.svm import binary, business, large, streams
 
     with threadpool_limits(1):
-        for part in (binary, large, streams):
+        for part in (binary, business, large, streams):
             part.run(data)

@@ -35,12 +35,12 @@ class Result(NamedTuple):
         return f"{self.fit:.3g}" if self.wrong is not None else f"over {self.fit:.3g}"
 
 
-def timed(call, clock=time.process_time):
-    """The median time of five calls, or of as many as start within two seconds, and the last one's result."""
+def timed(call):
+    """The median CPU time of five calls, or of as many as start within two seconds, and the last one's result."""
     times = []
     while len(times) < 5 and sum(times) < 2:
-        began, result = clock(), call()
-        times.append(clock() - began)
+        began, result = time.process_time(), call()
+        times.append(time.process_time() - began)
     return float(np.median(times)), result
 
 
@@ -62,12 +62,13 @@ def ours(load):
     return measure(MarkovSVC(C=load.C, gamma=load.gamma), load)
 
 
-def peer(name, load, limit=0):
+def peer(name, load, limit=0, caches=CACHES):
     """The peer's result with its better cache. Each try is stopped at `limit`, or at the time of the try before."""
-    best = _apart(name, CACHES[0], load, limit)
-    if best.fit < SLOW and (other := _apart(name, CACHES[1], load, best.fit)).wrong is not None:
-        finished = best.wrong is not None
-        best = Result(min(best.fit, other.fit), min(best.predict, other.predict), best.wrong) if finished else other
+    best = _apart(name, caches[0], load, limit)
+    for cache in caches[1:]:
+        if best.fit < SLOW and (other := _apart(name, cache, load, best.fit)).wrong is not None:
+            finished = best.wrong is not None
+            best = Result(min(best.fit, other.fit), min(best.predict, other.predict), best.wrong) if finished else other
     return best
 
 

@@ -1,9 +1,7 @@
-"""Chunks, shards, long streams, threads and small fits."""
+"""Chunks, shards, long streams and small fits."""
 
 import copy
-import time
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -23,8 +21,6 @@ def run(data):
     header = ["Set", "fit", "Chunks of 1,000", "Sorted by class", "Sorted, primed", f"{SHARDS} shards, merged"]
     publish("svm-streams", table(header, [[name, *orders(work)] for name, work in works.items()]))
     rows = [
-        *([f"Two threads against one, {name}", threads(works[name])] for name in ("ijcnn1", "a9a")),
-        ["The same for plain GEMM", gemm()],
         *([f"200 rows of {name}: our time over `SVC`'s", small(works[name])] for name in ("ijcnn1", "letter")),
         *longer(load("covtype", data)),
     ]
@@ -54,22 +50,6 @@ def orders(work):
         MarkovSVC.merge([new(work).fit(work.X[part], work.y[part]) for part in np.array_split(rows, SHARDS)]),
     ]
     return [f"{100 - 100 * model.score(work.X_test, work.y_test):.3f}" for model in models]
-
-
-def threads(work):
-    one, two = (timed(partial(new(work, n_jobs=jobs).fit, work.X, work.y), time.perf_counter)[0] for jobs in (1, 2))
-    return one / two
-
-
-def gemm():
-    halves = [np.ones((2000, 2000), np.float32)] * 2
-
-    def multiply(workers):
-        with ThreadPoolExecutor(workers) as pool:
-            list(pool.map(np.matmul, halves, halves))
-
-    one, two = (timed(partial(multiply, workers), time.perf_counter)[0] for workers in (1, 2))
-    return one / two
 
 
 def small(work):
