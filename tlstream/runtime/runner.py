@@ -13,7 +13,7 @@ from tlstream.runtime.committing.checkpoint import Checkpoint
 from tlstream.runtime.committing.heartbeat import Heartbeat, Rival
 from tlstream.runtime.committing.session import Meter, Session
 from tlstream.runtime.committing.starting import announced
-from tlstream.runtime.planning.classes import check_named_classes
+from tlstream.runtime.planning.classes import named_classes
 from tlstream.runtime.planning.phases import is_live
 from tlstream.runtime.planning.settings import Job
 from tlstream.runtime.planning.sizing import choose_workers, local_cpus, needs_ray, unread_rows
@@ -109,7 +109,8 @@ def _reload(store: Store, job: Job, stop: threading.Event) -> tuple[Checkpoint, 
 
 
 def _prepare(crew: Crew, state: Checkpoint, start: WarmUp) -> None:
-    check_named_classes(state.job, state.schema, None)
+    # Text that can be no class of this label is refused before the store is claimed.
+    named_classes(state.job, state.schema)
     crew.ask_learner("begin", state.job, state.schema, state.parts.get("model"), is_live(state.job, start.feeds))
     if start.samples:
         state.parts["seeds"], choices = crew.ask_learner("seed_sources", start.samples, state.parts.get("seeds"))

@@ -17,7 +17,7 @@ from tlstream.runtime.committing.publisher import Publisher
 from tlstream.runtime.committing.watch import RejectGuard
 from tlstream.runtime.joining.deadline import Deadline
 from tlstream.runtime.joining.files import keys_in, read_labels
-from tlstream.runtime.planning.classes import check_named_classes, class_named
+from tlstream.runtime.planning.classes import class_named, unknown_class
 from tlstream.runtime.planning.phases import Phase, is_live, phases
 from tlstream.runtime.planning.settings import seconds
 from tlstream.runtime.workers.crew import Crew
@@ -68,8 +68,9 @@ class Session:
             self.join.deadline = Deadline(self.join.room, label, seconds(self.job.after))
         every = phases(self.feeds, live=self.live, has_rows=self.ledger.rows()["target"] > 0)
         self._run_phases([phase for phase in every if phase.name == "source"])
-        if not self.stop.is_set():
-            check_named_classes(self.job, self.state.schema, self.ledger.classes if self.has_source else None)
+        known = self.ledger.classes if self.has_source and not self.stop.is_set() else None
+        if known and (mistake := unknown_class(self.job, self.state.schema, known)):
+            raise InputError(mistake)
         # Posts came before whatever this run is given. After going back, they came after the files that are read again.
         if not self.job.from_version:
             self.publisher.take_posted()
@@ -79,6 +80,9 @@ class Session:
             self._assume_overdue()
         self._commit()
         self.publisher.prune()
+        # Without a source, a class that no label has had so far may still come.
+        if len(self.ledger.classes) > 1 and (doubt := unknown_class(self.job, self.state.schema, self.ledger.classes)):
+            log.warning("so far %s", doubt)
 
     def _run_phases(self, todo: list[Phase]) -> None:
         label_files = [feed for phase in todo for feed in phase.feeds if feed.role == "labels" and not feed.live]

@@ -20,12 +20,18 @@ def class_named(schema: Schema, text: str, flag: str) -> Any:
     return encoded.y[0].item()
 
 
-def check_named_classes(job: Job, schema: Schema, known: set[Any] | None) -> None:
-    """Refuse a misspelt class. Until the source has been read, or without one, none are `known`."""
+def named_classes(job: Job, schema: Schema) -> list[tuple[Any, str, str]]:
+    """Each class in the settings: as it is encoded, as it was given, and by which flag."""
     named = [(text, "--cost") for text in job.costs] + [(job.unlabelled_as, "--unlabelled-as")]
-    for text, flag in named:
-        if text and class_named(schema, text, flag) not in (known or ()) and known:
+    return [(class_named(schema, text, flag), text, flag) for text, flag in named if text]
+
+
+def unknown_class(job: Job, schema: Schema, known: set[Any]) -> str | None:
+    """What to say if the settings name a class that is not among those `known`."""
+    for label, text, flag in named_classes(job, schema):
+        if label not in known:
             spelled = sorted(map(schema.label_text, known))
             near = difflib.get_close_matches(text, spelled, 1)
             hint = f"Did you mean {near[0]!r}?" if near else f"It has {', '.join(map(repr, spelled[:10]))}."
-            raise InputError(f"{schema.labels[0]!r} has no class {text!r}. {hint} ({flag})")
+            return f"{schema.labels[0]!r} has no class {text!r}. {hint} ({flag})"
+    return None

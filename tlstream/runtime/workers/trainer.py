@@ -12,8 +12,9 @@ from tlstream.runtime.workers.reports import Receipt, Report, Rows, stacked
 from tlstream.store.parts import Part, pack
 from tlstream.transfer.sources.summary import SourceSummary
 
-FEWEST_ROWS, MOST_ROWS, MOST_BYTES = 32_768, 524_288, 96 << 20
-"""Source blocks are gathered for an update. Each ends in an exact solve, so they grow with what has been learned."""
+FEWEST_LIVE_ROWS, FEWEST_FILE_ROWS, MOST_ROWS, MOST_BYTES = 32_768, 131_072, 524_288, 192 << 20
+"""Source blocks are gathered for an update. Each ends by going over the SVM's archive and solving exactly, which
+costs as much as some 30,000 wide rows do, so updates grow with what has been learned. A file's rows can wait longer."""
 HANDOVER_SECONDS = 4.0
 OTHER = "other"
 
@@ -51,7 +52,8 @@ class Trainer:
             subset.rows += len(y)
             subset.bytes += (X.data if sparse.issparse(X) else X).nbytes
         subset.receipts.append(receipt)
-        if subset.rows >= min(max(self.learned // 2, FEWEST_ROWS), MOST_ROWS) or subset.bytes >= MOST_BYTES:
+        fewest = FEWEST_LIVE_ROWS if self.live else FEWEST_FILE_ROWS
+        if subset.rows >= min(max(self.learned // 2, fewest), MOST_ROWS) or subset.bytes >= MOST_BYTES:
             self._start_update(last=False)
 
     def hand_over(self, report: Report) -> None:
@@ -80,10 +82,10 @@ class Trainer:
             self._update(subset, last)
 
     def _update(self, subset: _Subset, last: bool) -> None:
-        for name, pieces in subset.pieces.items():
+        for name in list(subset.pieces):
             if name not in self.summaries:
                 self.summaries[name] = SourceSummary(next(iter(self.summaries.values())).plan, self.seed)
-            self.summaries[name].update(*stacked(pieces))
+            self.summaries[name].update(*stacked(subset.pieces.pop(name)))
         self.unpacked += subset.receipts
         if (began := time.monotonic()) > self.next_handover or last:
             part = pack({name: summary for name, summary in self.summaries.items() if summary.rows})
