@@ -18,8 +18,9 @@ from tlstream.tables.kinds import site_codes
 MOST_ASKED = 1000
 CANDIDATES = 4000
 """How many rows the model chooses among. They are drawn from five times as many of the most recent."""
-RANDOM_SHARE, EARLY_RANDOM_SHARE = 0.2, 0.5
-"""The others are hard on purpose, so only random rows count in the score. A person who is watching it gets more."""
+RANDOM_SHARE, EARLY_RANDOM_SHARE = 0.2, 0.85
+"""The others are hard on purpose, so only random rows count in the score. A person at the page gets mostly
+those until there is one: it takes 20, and should come within the first 30 answers."""
 FILE_LEASE, HOLDER_LEASE = 86_400, 900
 """Seconds for which a row is kept for a file, which may be filled in tomorrow, and for a person at a page."""
 MOST_OPEN_OFFERS, CLOSED_OFFERS = 20_000, 5000
