@@ -25,8 +25,13 @@ def save(model: Any, store: Place) -> int:
     from sklearn.utils.validation import check_is_fitted
 
     check_is_fitted(model)
+    if hasattr(model, "check_storable"):
+        model.check_storable()
+    if hasattr(model, "calibrate"):
+        # Else the probabilities would be fitted after loading, by whichever release loads it.
+        model.calibrate()
     store = store if isinstance(store, Store) else Store(store)
-    if store.versions() and store.read(lambda manifest: manifest["job"], pin=False):
+    if store.versions() and store.read(lambda manifest: manifest, pin=False)["job"]:
         raise InputError(f"{store.uri} belongs to a job, whose offsets a saved model would lose; save it elsewhere")
     about = model.status() if hasattr(model, "status") else None
     schema = getattr(model, "schema_", None)

@@ -11,9 +11,8 @@ import orjson
 import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
-from tlstream.errors import InputError
 from tlstream.store.records.tree import Leaf, Node, flatten, restore
-from tlstream.store.store import Manifest, Store
+from tlstream.store.store import FORMAT, Manifest, Store
 
 OWN_FILE_BYTES = 65_536
 """Smaller arrays travel in the root file: rewriting them costs less than a file each."""
@@ -130,14 +129,18 @@ def unpack(part: Part) -> Any:
 
 
 def read_part(store: Store, manifest: Manifest, name: str, held: Collection[str] = ()) -> Part:
-    """Fetch a part's files, but for those that are `held`, and check each against its digest."""
+    """A part in today's format. The bytes of the files that are `held` may be left out."""
+    if manifest["format"] == FORMAT:
+        return fetch_part(store, manifest, name, held)
+    from tlstream.store.upgrades.versions import upgrade_part
+
+    return upgrade_part(store, manifest, name)
+
+
+def fetch_part(store: Store, manifest: Manifest, name: str, held: Collection[str] = ()) -> Part:
+    """A part as it was written, but for the files that are `held`."""
     entry = manifest["parts"][name]
-    files: dict[str, bytes | None] = dict.fromkeys(entry["files"])
-    for digest, path in entry["files"].items():
-        if digest not in held:
-            data = files[digest] = store.files.read(path)
-            if xxh3_128_hexdigest(data) != digest:
-                raise InputError(f"version {manifest['version']} of {store.uri} is damaged: {path} has been altered")
+    files = {digest: None if digest in held else store.fetch(path) for digest, path in entry["files"].items()}
     return Part(entry["root"], files)
 
 

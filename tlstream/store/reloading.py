@@ -38,8 +38,8 @@ class Reloaded(Contents):
         return self.decoded[digest]
 
     def _build(self, node: Node, fields: dict[str, Any]) -> Any:
-        content = {name: self._content(item) for name, item in node.get("fields", node.get("attributes", {})).items()}
-        digest = self._digests[node["number"]] = xxh3_128_hexdigest(orjson.dumps([node.get("record"), content]))
+        content = {name: self._content(item) for name, item in node["fields"].items()}
+        digest = self._digests[node["number"]] = xxh3_128_hexdigest(orjson.dumps([node["record"], content]))
         self.objects[digest] = self._earlier[digest] if digest in self._earlier else bound(node, fields)
         return self.objects[digest]
 

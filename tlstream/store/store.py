@@ -12,7 +12,7 @@ from tlstream.errors import InputError
 from tlstream.store.backends import Folder, open_backend
 from tlstream.store.manifest import Manifest
 
-FORMAT = 2
+FORMAT = 3
 PIN = "pin.json"
 STARTING = ".starting.json"
 """The heartbeat of a store's first job, while it is still checking its inputs."""

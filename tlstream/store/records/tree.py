@@ -88,7 +88,7 @@ def flatten(root: Any, put: Callable[[Leaf], Any]) -> Any:
 
 def bound(node: Node, fields: dict[str, Any]) -> Any:
     """An instance of the class that a record is bound to."""
-    name = node.get("record") or node["object"]
+    name = node["record"]
     if name not in state._CLASSES:
         import tlstream
 

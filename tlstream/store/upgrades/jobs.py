@@ -5,15 +5,14 @@ There an id named one row for good, so a row's number is its id's key, which is 
 
 from collections.abc import Callable
 from contextlib import suppress
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
 import orjson
 import pyarrow as pa
 
-from tlstream.store.manifest import Manifest, SegmentEntry
-from tlstream.store.parts import from_ipc, table_part
+from tlstream.store.manifest import Manifest, PartEntry, SegmentEntry
+from tlstream.store.parts import Part, from_ipc, table_part
 from tlstream.store.store import DamagedError, Store
 from tlstream.store.waiting.columns import (
     features,
@@ -31,18 +30,18 @@ from tlstream.tables.keys import last_of_each
 LAST_OLD_FORMAT = 2
 
 
-def upgrade_job(
+def upgrade_logs(
     store: Store,
     manifest: Manifest,
     read_ledger: Callable[[Manifest], dict[str, Any]],
     width: int,
-    reencode: Callable[[Any], tuple[Any, dict[str, pa.Array]]],
-    knows: Callable[[np.ndarray], np.ndarray],
-) -> Manifest:
-    """`manifest` with its part "ledger" and its logs in today's form, as files in the store's overlay.
+    reencode: Callable[[Any], Any],
+    labelled: np.ndarray,
+) -> tuple[dict[str, list[SegmentEntry]], Part]:
+    """A version's logs in today's form, as files in the store's overlay; and its ledger.
 
     `read_ledger` gives an old version's ledger as plain data. `reencode` takes rows of the old `width`, and gives their
-    new features and the cells to show for them. `knows` says which keys the old model had a label for.
+    new features. `labelled` are the keys that the old model had a label for.
     """
     ledger = read_ledger(manifest)
     rows, labels, lost = _old_logs(store, manifest, ledger, read_ledger)
@@ -50,8 +49,8 @@ def upgrade_job(
     picked = offers["key"].to_numpy()[offers["picked"].to_numpy()] if offers else np.empty(0, np.uint64)
 
     def converted(old: pa.Table) -> pa.Table:
-        keys, (X, cells) = old["key"].to_numpy(), reencode(features(old, width))
-        new = row_table(old["id"], keys, fingerprints(keys, X), X, labelled=old["labelled"].to_numpy(), cells=cells)
+        keys, X = old["key"].to_numpy(), reencode(features(old, width))
+        new = row_table(old["id"], keys, fingerprints(keys, X), X, labelled=old["labelled"].to_numpy())
         return with_columns(new, row=keys, picked=np.isin(keys, picked))
 
     tables, waiting = {}, np.empty(0, np.uint64)
@@ -66,18 +65,14 @@ def upgrade_job(
     pending = 0
     if labels:
         keys, late = labels["key"].to_numpy(), _late_labels(labels)
-        met = np.isin(keys, waiting) | knows(keys)
+        met = np.isin(keys, waiting) | np.isin(keys, labelled)
         late = with_columns(late, row=np.where(met, keys, late["row"].to_numpy()))
         tables |= {"labels": late.filter(met), "pending": late.filter(~met)}
         tables["filed"] = late.select(["key", "row", "label", "split"]).filter(late["sent"].to_numpy() == 0)
         pending = len(np.unique(keys[~met]))
 
-    upgraded = deepcopy(manifest)
-    upgraded["waiting"] = {name: _in_overlay(store, table) for name, table in tables.items()}
-    path = _overlaid(store, _ledger_table(ledger, pending, lost))
-    digest = path.partition("/")[2].partition("-")[0]
-    upgraded["parts"]["ledger"] = {"root": digest, "files": {digest: path}}
-    return upgraded
+    logs = {name: _segments(store, table) for name, table in tables.items()}
+    return logs, table_part(ledger_table(ledger, pending, lost))
 
 
 def _newest_old(store: Store, manifest: Manifest) -> Manifest:
@@ -124,7 +119,7 @@ def _late_labels(old: pa.Table) -> pa.Table:
     return with_columns(label_table(old["key"].to_numpy(), label_values(old), sent=sent), split=split.astype(np.uint32))
 
 
-def _ledger_table(old: dict[str, Any], pending: int, lost: int) -> pa.Table:
+def ledger_table(old: dict[str, Any], pending: int, lost: int) -> pa.Table:
     ledger = {name: value for name, value in old.items() if not name.startswith("labels_")}
     ledger["accounts"] = {
         key: account | {"edition": split_code(key.partition(" ")[2]) if _is_label_file(account) else 0}
@@ -140,14 +135,18 @@ def _is_label_file(account: dict[str, Any]) -> bool:
     return account["role"] == "labels" and "hash" in account["mark"]
 
 
-def _in_overlay(store: Store, table: pa.Table) -> list[SegmentEntry]:
+def _segments(store: Store, table: pa.Table) -> list[SegmentEntry]:
     log = Log(store)
     log.append(table)
-    return [{"file": _overlaid(store, s.table()), "rows": s.rows, "bytes": s.bytes, "at": s.at} for s in log.segments]
+    entries: list[SegmentEntry] = []
+    for segment in log.segments:
+        (file,) = overlaid(store, table_part(segment.table()))["files"].values()
+        entries.append({"file": file, "rows": segment.rows, "bytes": segment.bytes, "at": segment.at})
+    return entries
 
 
-def _overlaid(store: Store, table: pa.Table) -> str:
-    ((digest, data),) = table_part(table).files.items()
-    assert data
-    store.overlay[path := f"upgraded/{digest}-0.arrow"] = data
-    return path
+def overlaid(store: Store, part: Part) -> PartEntry:
+    """Put a part's files in the store's overlay, and return its entry for a manifest."""
+    paths = {digest: f"upgraded/{digest}-0.arrow" for digest in part.files}
+    store.overlay |= {paths[digest]: data for digest, data in part.files.items() if data}
+    return {"root": part.root, "files": paths}
