@@ -183,22 +183,23 @@ class Planes:
 
     def _moments(self, target: ClassMoments, source: ClassMoments | None) -> tuple[np.ndarray, ...]:
         """Which classes have any rows, and their shrunk means, regularised covariances and gaps to the source."""
-        own = target.aligned(self.classes)
-        known, gaps = own.counts > 0, np.zeros_like(own.means)
-        for theirs, label in enumerate(source.classes if source else ()):
-            if source and label in self.classes and source.counts[theirs] > 0:
-                mine = self.classes.index(label)
-                share = own.counts[mine] / (own.counts[mine] + self.shrinkage) if known[mine] else 0.0
-                gaps[mine] = share * (own.means[mine] - source.means[theirs])
-                own.means[mine] = source.means[theirs] + gaps[mine]
-                own.covariances[mine] *= share
-                own.covariances[mine] += (1 - share) * source.covariances[theirs]
-                known[mine] = True
+        own = target if target.classes == self.classes else target.aligned(self.classes)
+        known, means, gaps = own.counts > 0, own.means, np.zeros(own.means.shape)
+        if source is None:
+            covariances = own.covariances.copy()
+        else:
+            theirs = source if source.classes == self.classes else source.aligned(self.classes)
+            told = theirs.counts > 0
+            share = np.divide(own.counts, own.counts + self.shrinkage, out=1.0 - told, where=known & told)[:, None]
+            gaps = share * told[:, None] * (means - theirs.means)
+            known, means = known | told, np.where(told[:, None], theirs.means + gaps, means)
+            covariances = share[:, None] * own.covariances
+            covariances += (1 - share[:, None]) * theirs.covariances
         if known.any():
-            diagonals = np.einsum("kii->ki", own.covariances)
-            scale = diagonals.max(axis=0) + np.ptp(own.means[known], axis=0) ** 2 / 4 + (gaps**2).max(axis=0)
+            diagonals = np.einsum("kii->ki", covariances)
+            scale = diagonals.max(axis=0) + np.ptp(means[known], axis=0) ** 2 / 4 + (gaps**2).max(axis=0)
             diagonals += self.ridge + FLOOR * np.where(scale > 0, scale, scale.max() or 1.0)
-        return known, own.means, own.covariances, gaps
+        return known, means, covariances, gaps
 
     @property
     def alpha(self) -> np.ndarray:
