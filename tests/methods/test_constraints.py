@@ -1,9 +1,12 @@
+import re
 from numbers import Real
+from pathlib import Path
 from typing import ClassVar
 
 import pytest
 from sklearn.base import BaseEstimator
 
+import tlstream
 from tlstream.errors import InputError
 from tlstream.methods.constraints import HasMethods, Interval, StrOptions, check_parameters
 
@@ -39,3 +42,9 @@ def test_each_kind_of_constraint_accepts_a_good_value_and_names_a_bad_one(name, 
     check_parameters(Model(**{name: good}))
     with pytest.raises(InputError, match=f"'{name}' parameter of Model must be .*Got {bad!r}"):
         check_parameters(Model(**{name: bad}))
+
+
+def test_no_other_module_uses_private_parts_of_scikit_learn_or_numba():
+    private = re.compile(r"^\s*(from|import) (sklearn\b.*[. ]_[a-z]|numba\.core)|\._validate_params\(", re.MULTILINE)
+    sources = Path(tlstream.__file__).parent.rglob("*.py")
+    assert [path.name for path in sources if private.search(path.read_text())] == ["constraints.py"]
