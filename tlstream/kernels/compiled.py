@@ -24,9 +24,7 @@ inlined: Any = njit(forceinline=True, _nrt=False, **_UNWRAPPED)  # type: ignore[
 
 def compiled(*arguments: types.Type) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        build = cache(
-            lambda: njit(arguments, cache=True, nogil=True, no_cfunc_wrapper=True, error_model="numpy")(function)
-        )
+        build = cache(lambda: njit(arguments, cache=True, nogil=True, error_model="numpy")(function))
         return wraps(function)(lambda *values: build()(*values))
 
     return decorate
