@@ -72,8 +72,10 @@ def _model(model: Facts, store: str) -> Iterator[Line]:
     if summary := details.sites(model):
         yield "Sites", f"{summary} To list every site: tlstream status {store} --sites"
     for site in details.sites_to_watch(model)[:LISTED_SITES]:
-        facts = f"{site['rows']:,} rows, {site['labels']:,} labelled, score {show(site['score'], model['metric'])}"
-        yield "Sites", f"{site['site']}: {details.site_reasons(site)} ({facts}, drift {show(site['drift'], None)})"
+        facts = f"{site['rows']:,} rows, {site['labels']:,} labelled"
+        if site["score"] is not None:
+            facts += f", {model['metric'].replace('_', ' ')} {show(site['score'], model['metric'])}"
+        yield "Sites", f"{site['site']}: {details.site_reasons(site)} ({facts}, drift {site['drift']:.2f})"
     yield "Rare class", details.rare_class(model)
     yield "Costs", details.costs(model)
     yield "Intervals", details.intervals(model)

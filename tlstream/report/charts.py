@@ -1,13 +1,13 @@
 """The report's charts, each drawn from a part of the status. One with nothing to show is None."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from markupsafe import Markup
 
 from tlstream.report.facts import FEWEST_SCORED, Facts, scored
-from tlstream.report.phrases import percent, shorten
+from tlstream.report.phrases import compact, percent, shorten
 from tlstream.report.svg import Axis, Mark, axis, boxes, draw
 
 COLOURS = 8
@@ -64,7 +64,11 @@ def thresholds(model: Facts) -> Chart | None:
 def changed(model: Facts) -> Chart | None:
     """The columns whose effect on the label differs most between the domains."""
     svg = _bars(
-        "Change in effect by column", model["changed"] or [], {"size": "c4"}, "share of the error before any label"
+        "Change in effect by column",
+        model["changed"] or [],
+        {"size": "c4"},
+        "share of the error before any label",
+        _percentage,
     )
     return Chart(svg) if svg else None
 
@@ -151,7 +155,13 @@ def _labels(points: Sequence[Facts]) -> Axis:
     return axis(_column(points, "labels"), title="target labels", tight=True, least=1)
 
 
-def _bars(title: str, features: Sequence[Facts], colours: dict[str, str], measure: str) -> Markup | None:
+def _bars(
+    title: str,
+    features: Sequence[Facts],
+    colours: dict[str, str],
+    measure: str,
+    spell: Callable[[float], str] = compact,
+) -> Markup | None:
     """A group of bars for each of the first features, with one bar for each key of `colours`."""
     features = features[:BARS]
     sizes = np.nan_to_num(np.abs([_column(features, key) for key in colours]))
@@ -164,7 +174,7 @@ def _bars(title: str, features: Sequence[Facts], colours: dict[str, str], measur
         for size, top, colour in zip(sizes, tops, colours.values(), strict=True)
     ]
     names = [str(row["feature"]) for row in features]
-    return draw(title, axis([0, sizes.max()], title=measure), names, marks, 60 + 21 * len(names))
+    return draw(title, axis([0, sizes.max()], spell, measure), names, marks, 60 + 21 * len(names))
 
 
 def _time_before(points: Sequence[Facts]) -> tuple[np.ndarray, Axis]:

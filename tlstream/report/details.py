@@ -10,7 +10,7 @@ LISTED_SITES = 50
 EXPERTS = {
     "source": "a kernel SVM of all the source's rows",
     "trees": "boosted trees on the source's rows",
-    "tlmpm": "a minimax probability machine (TL-MPM) that joins the source and the labels",
+    "tlmpm": "a minimax probability machine (TL-MPM) of the labels and any source",
     "additive": "a smooth curve for each of the source's columns, added up",
     "transfer": "a kernel model of the reweighted source",
     "aligned": "a kernel model of the source, with each side put on its own scale",
@@ -81,7 +81,8 @@ def changed(model: Facts) -> str | None:
     if not model["changed"]:
         return None
     columns = [entry["feature"] for entry in model["changed"]]
-    return f"The effect on the label differs most between source and target for {names(columns)}."
+    than = "between source and target" if model["sources"] else "from what the incumbent assumes"
+    return f"The effect on the label differs most {than} for {names(columns)}."
 
 
 def drift(model: Facts) -> str | None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tlstream.report.answers import best_guess
+from tlstream.report.details import sites_to_watch
 from tlstream.report.facts import Facts, gain, is_biased, scored
 from tlstream.report.phrases import NAMED, count, names, percent
 
@@ -97,6 +98,8 @@ def _label_values(model: Facts) -> Iterator[Notice]:
     if wild := model["set_aside"]:
         text = f"{count(wild, 'label', 'is/are')} set aside as a placeholder or far out of range."
         yield Notice("Labels", f"{text} To mend one, send the right label under the same id.")
+    if suspects := [site["site"] for site in sites_to_watch(model) if site["suspect"]]:
+        yield Notice("Labels", f"The labels from {names(suspects)} disagree with everything else, and count for less.")
     for odd, usual in (model["typos"] or [])[:NAMED]:
         text = f"The class '{odd}' looks like a typo of '{usual}'."
         yield Notice("Labels", f"{text} If it is one, send the right labels under the same ids.")
