@@ -41,7 +41,7 @@ from tlstream.store.store import Store
 TLSTREAM = [sys.executable, "-m", "tlstream"]
 PEER = "LightGBM, 200 trees"
 OURS = "tlstream"
-LOADS = [(1, 1), (1, 16), (1000, 1), (1000, 16)]
+LOADS = [(1, 1), (1, 8), (1, 64), (1000, 1), (1000, 8)]
 """Rows in a request, and connections."""
 
 ROUNDS, SECONDS = 3, 1.0

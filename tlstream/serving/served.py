@@ -8,7 +8,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from tlstream.errors import InputError
-from tlstream.query.predictions import Columns, predictions
+from tlstream.query.predictions import Columns, answers, encode_queries, predictions
 from tlstream.tables.frames import flattened
 
 WARM_UP_ROWS = 64
@@ -47,7 +47,23 @@ class Served:
     def answer(self, rows: pa.Table, interval: float | None = None) -> Columns:
         if not len(rows):
             return {name: column[:0] for name, column in predictions(self.model, self._example, interval).items()}
-        # The schema would take an absent column for missing values, and a misspelt key would go unnoticed.
+        self._require(rows)
+        return predictions(self.model, rows, interval)
+
+    def answer_apart(self, rows: pa.Table, interval: float | None) -> Columns:
+        """For rows that each came as a request of their own, and so are each number 0."""
+        self._require(rows)
+        X, ids, bad = encode_queries(self.model, rows, pa.repeat("0", len(rows)))
+        if bad:
+            raise InputError(bad[min(bad)])
+        return answers(self.model, X, ids, interval)
+
+    def _require(self, rows: pa.Table) -> None:
+        """The schema would take an absent column for missing values, and a misspelt key would go unnoticed."""
         if self._schema and not self._required.issubset(rows.schema.names):
             self._schema.require(flattened(rows).column_names, "the request")
-        return predictions(self.model, rows, interval)
+
+
+def as_records(columns: Columns) -> list[dict[str, Any]]:
+    rows = zip(*[column.tolist() for column in columns.values()], strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows]
