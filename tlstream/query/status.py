@@ -6,7 +6,6 @@ from dataclasses import asdict
 from typing import Any
 
 from tlstream.errors import InputError
-from tlstream.store.models import load
 from tlstream.store.store import Manifest, Store
 from tlstream.store.waiting.counts import JoinCounts
 from tlstream.store.waiting.posts import Posts
@@ -56,6 +55,9 @@ def status(store: Store, version: int | None = None, *, sites: bool = False) -> 
         for entry in about["inputs"]:
             entry["lag"] = beat.get("lag", {}).get(f"{entry['role']} {entry['name']}", entry["lag"])
     if sites and (about["model"] or {}).get("sites"):
+        # Only here, so that a plain status loads no numerical library.
+        from tlstream.store.models import load
+
         about["sites"] = load(store, manifest["version"]).site_status()
     return about
 

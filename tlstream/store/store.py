@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import orjson
-import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
 from tlstream.errors import InputError
@@ -75,7 +74,10 @@ class Store:
         if path in self.overlay:
             return self.overlay[path]
         if mapped and isinstance(self.files, Folder):
-            data = pa.memory_map(str(self.files.root / path)).read_buffer()
+            # Only here, so that reading manifests loads no numerical library.
+            from pyarrow import memory_map
+
+            data = memory_map(str(self.files.root / path)).read_buffer()
         else:
             data = self.files.read(path)
         if xxh3_128_hexdigest(data) != path.rpartition("/")[2].partition("-")[0]:
