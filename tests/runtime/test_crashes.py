@@ -20,9 +20,10 @@ FILES, ROWS = 150, 20_000
 def test_a_job_that_is_stopped_killed_and_frozen_still_counts_every_row_once(tmp_path):
     pq.write_table(rings(5000), tmp_path / "source.parquet")
     (tmp_path / "target").mkdir()
-    labels = [*rings(ROWS)["ring"].to_pylist()[:10], *[None] * (ROWS - 10)]
     for number in range(FILES):
-        pq.write_table(rings(ROWS).set_column(3, "ring", pa.array(labels)), tmp_path / "target" / f"{number}.parquet")
+        rows = rings(ROWS, seed=number)
+        labels = [*rows["ring"][:10].to_pylist(), *[None] * (ROWS - 10)]
+        pq.write_table(rows.set_column(3, "ring", pa.array(labels)), tmp_path / "target" / f"{number}.parquet")
     job = ["run", "--source", "source.parquet", "--target", "target", "--label", "ring", "--store", "store"]
     store, started = Store(tmp_path / "store"), []
 
