@@ -6,7 +6,19 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-SUITES = ("svm", "transfer", "streams", "kmm", "papers", "tables", "runtime", "kafka", "serving", "settings")
+SUITES = (
+    "svm",
+    "transfer",
+    "streams",
+    "kmm",
+    "papers",
+    "tables",
+    "csv_parity",
+    "runtime",
+    "kafka",
+    "serving",
+    "settings",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all by default")

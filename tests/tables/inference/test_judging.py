@@ -200,8 +200,9 @@ def test_codes_that_are_typed_as_categories_or_text_are_categories(typed):
 
 
 def test_the_label_shows_whether_untyped_numbers_are_codes_too():
-    labels = (RNG.permutation(40)[SHOPS] < 20, SHOPS < 20, np.sin(SHOPS / 4) + NOISE / 9, COINS)
-    assert [len(read(SHOPS, label)[0]) for label in labels] == [2, 1, 1, 1]
+    labels = (SHOPS * 7 % 11 < 5, SHOPS < 20, np.sin(SHOPS / 4) + NOISE / 9, COINS)
+    assert [read(SHOPS, label)[0] for label in labels] == [["category"], ["number"], ["number"], ["number"]]
+    assert read(SHOPS, labels[0], csv=False)[0] == read(SHOPS % 20, SHOPS % 2)[0] == ["number", "category"]
 
 
 def test_amounts_that_are_typed_as_text_keep_their_order():

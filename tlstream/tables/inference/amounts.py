@@ -81,11 +81,12 @@ def _with_codes(column: Column, plain: Reading) -> Reading:
     """Whole numbers may be codes too. Declared text is codes first, and numbers only if the label keeps their order."""
     follows = label_follows(column.numbers, column.responses)
     declared, words = column.typed and column.is_text, plain.lenient and _repeats_a_word(column)
-    if not (declared or words or follows == "codes" or column.named(_CODE_WORDS)):
+    if not (declared or words or follows in ("codes", "both") or column.named(_CODE_WORDS)):
         return plain
     if isinstance(codes := categories.category(replace(column, chosen=False)), str):
         return plain
-    return codes if declared and follows != "order" else replace(plain, other=codes.other, lenient=True)
+    orderless = column.is_text and (follows == "codes" or (declared and follows is None))
+    return codes if orderless else replace(plain, other=codes.other, lenient=True)
 
 
 def _repeats_a_word(column: Column) -> bool:

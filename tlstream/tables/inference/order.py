@@ -15,11 +15,19 @@ LEAST_VALUES = 8
 SURE = 5.0
 """Standard errors by which an effect must exceed chance. A table may have thousands of columns."""
 
-ROUGH = 0.25
-"""The ratio, less what noise gives, is 1 for codes in no order, and 0.08 for a straight line through 8 values."""
+LIKELY = 3.0
+"""The same for roughness, which is asked only of the few columns that surely have an effect."""
+
+ROUGH = 0.1
+"""The ratio, less what noise gives, is 1 for codes in no order and near 0 for a curve. With k values, a curve may
+reach 2 / k, which is then the threshold."""
 
 STRAIGHT = 0.5
 """If a straight line explains this share of what the values do, they are in order, however steep the steps."""
+
+LEVEL, LONGEST_CYCLE = 0.1, 31
+"""With less on a line, and more values than a month has days, the order is worth nothing. Postal codes and
+departments have 0.01 on a line, and counts whose first step is a jump have 0.3."""
 
 TREND = 0.1
 """A season alone gives up to 0.07 in three years, and a weaker trend is not worth carrying into the future."""
@@ -44,7 +52,7 @@ def responses(y: np.ndarray, classify: bool) -> np.ndarray:
     return ((counts.cumsum() - counts / 2) / len(y))[places, None]
 
 
-def label_follows(numbers: np.ndarray, Y: np.ndarray) -> Literal["order", "codes"] | None:
+def label_follows(numbers: np.ndarray, Y: np.ndarray) -> Literal["order", "codes", "both"] | None:
     """What the label goes by, or None if that does not show. `Y` holds the `responses`, with NaN for no label.
 
     >>> numbers = np.arange(2000.0) % 40
@@ -61,11 +69,15 @@ def label_follows(numbers: np.ndarray, Y: np.ndarray) -> Literal["order", "codes
     # Both are 1 on average if the numbers say nothing of the label.
     spread = counts @ ((means - Y.mean(axis=0)) ** 2).sum(axis=1) / (k - 1) / noise
     steps = (np.diff(means, axis=0) ** 2).sum(axis=1) / (1 / counts[1:] + 1 / counts[:-1]) / noise
-    if steps.mean() - 1 > ROUGH * (spread - 1) and _on_a_line(places, Y) < STRAIGHT * (spread - 1) * (k - 1) * noise:
-        if n < ROWS_A_CODE * k:
-            return None
-        return "codes" if steps.clip(max=LARGEST_STEP).mean() - 1 > SURE * np.sqrt(3 / k) else None
-    return "order" if spread - 1 > SURE * np.sqrt(2 / k) else None
+    if spread - 1 <= SURE * np.sqrt(2 / k):
+        return None
+    line, explained = _on_a_line(places, Y), (spread - 1) * (k - 1) * noise
+    if steps.mean() - 1 <= max(ROUGH, 2 / k) * (spread - 1) or line >= STRAIGHT * explained:
+        return "order"
+    if n < ROWS_A_CODE * k or steps.clip(max=LARGEST_STEP).mean() - 1 <= LIKELY * np.sqrt(3 / k):
+        return None
+    # Mostly one value is the mark of a count, such as days of delay.
+    return "codes" if k > LONGEST_CYCLE and line < LEVEL * explained and 2 * counts.max() < n else "both"
 
 
 def _on_a_line(x: np.ndarray, Y: np.ndarray) -> float:
