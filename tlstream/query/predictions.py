@@ -104,6 +104,6 @@ def _by_position(model: Any, table: pa.Table) -> tuple[np.ndarray, dict[int, str
             f"the rows have {len(names)}"
         )
     X = np.column_stack([values.numbers(table[name]) for name in names])
-    rows, places = np.nonzero(np.isinf(X) if model.__sklearn_tags__().input_tags.allow_nan else ~np.isfinite(X))
+    rows, places = np.nonzero(~np.isfinite(X))
     X[rows, places] = 0
     return X, {int(row): f"{names[place]!r} is not a finite number" for row, place in zip(rows, places, strict=True)}
