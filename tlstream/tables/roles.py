@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 
 from tlstream.errors import InputError
 from tlstream.state import stored
+from tlstream.tables.encoders.sparse import LIBSVM_COLUMNS
 from tlstream.tables.names import key, no_column, resolve
-from tlstream.tables.sparse import LIBSVM_COLUMNS
 
 TYPES = ("number", "category", "date", "duration")
 """What the user may say that a column holds."""

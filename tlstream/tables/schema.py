@@ -12,13 +12,14 @@ import pyarrow.compute as pc
 from tlstream.errors import InputError
 from tlstream.state import stored
 from tlstream.tables import values
-from tlstream.tables.columns import Incumbent, Site, Vector
-from tlstream.tables.encoding import Features, Matrix, Tally
+from tlstream.tables.encoders.columns import Incumbent, Site
+from tlstream.tables.encoders.features import Features, Matrix, Tally
+from tlstream.tables.encoders.labels import Classes, Measure
+from tlstream.tables.encoders.lists import Vector
+from tlstream.tables.encoders.matching import Match, restored_names
 from tlstream.tables.frames import flattened, to_arrow
 from tlstream.tables.inference.readings import filled
 from tlstream.tables.inference.settling import settle
-from tlstream.tables.labels import Classes, Measure
-from tlstream.tables.matching import Match, restored_names
 from tlstream.tables.names import Finder, key, no_column
 from tlstream.tables.roles import Roles
 

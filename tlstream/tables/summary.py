@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tlstream.tables import values
-from tlstream.tables.columns import Category, Date, Duration, Encoder, Incumbent, Site
+from tlstream.tables.encoders.columns import Category, Date, Duration, Encoder, Incumbent, Site
 from tlstream.tables.left_out import keeping
 from tlstream.tables.names import listed
 from tlstream.tables.schema import Schema

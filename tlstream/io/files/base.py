@@ -13,7 +13,8 @@ from tlstream.io.blocks import Block, Progress
 from tlstream.io.files.dealing import Share, block_rows
 from tlstream.io.files.location import Location
 from tlstream.io.files.options import ReadOptions
-from tlstream.tables import dates, values
+from tlstream.tables import values
+from tlstream.tables.encoders import dates
 from tlstream.tables.limits import MAX_COLUMNS
 
 Mark = dict[str, Any]

@@ -15,7 +15,7 @@ from tlstream.io.files.delimited.file import DelimitedFile
 from tlstream.io.files.jsonl import JsonLinesFile
 from tlstream.io.files.location import Location
 from tlstream.io.files.options import ReadOptions
-from tlstream.tables import durations
+from tlstream.tables.encoders import durations
 from tlstream.tables.limits import MAX_WHOLE_FILE_BYTES
 
 log = logging.getLogger("tlstream")

@@ -9,7 +9,7 @@ from tlstream.io.files.location import Location
 from tlstream.io.files.options import ReadOptions
 from tlstream.io.files.text import Decoded, TextFile
 from tlstream.tables import values
-from tlstream.tables.sparse import LIBSVM_COLUMNS
+from tlstream.tables.encoders.sparse import LIBSVM_COLUMNS
 
 
 class LibsvmFile(TextFile):

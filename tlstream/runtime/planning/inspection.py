@@ -10,10 +10,11 @@ from tlstream.errors import InputError
 from tlstream.runtime.planning.feeds import open_feeds
 from tlstream.runtime.planning.sampling import check_domain, sample, settle_schema
 from tlstream.runtime.planning.settings import Job
-from tlstream.tables import dates, summary, values
+from tlstream.tables import summary, values
+from tlstream.tables.encoders import dates
+from tlstream.tables.encoders.matching import restored
 from tlstream.tables.inference.selection import Sample
 from tlstream.tables.left_out import keeping
-from tlstream.tables.matching import restored
 from tlstream.tables.schema import Schema
 
 SHOWN_VALUES = 3

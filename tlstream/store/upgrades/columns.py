@@ -8,9 +8,10 @@ from scipy import sparse
 
 from tlstream.store.upgrades.estimators import converted
 from tlstream.store.upgrades.plain import Old
-from tlstream.tables import dates
-from tlstream.tables.columns import Category, Date, Numbers, Vector
-from tlstream.tables.encoding import Features
+from tlstream.tables.encoders import dates
+from tlstream.tables.encoders.columns import Category, Date, Numbers
+from tlstream.tables.encoders.features import Features
+from tlstream.tables.encoders.lists import Vector
 from tlstream.tables.roles import Roles
 from tlstream.tables.schema import Schema
 from tlstream.transfer.features.design import Design

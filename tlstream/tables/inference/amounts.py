@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tlstream.tables import dates, values
+from tlstream.tables import values
+from tlstream.tables.encoders import dates
 from tlstream.tables.inference import categories, times
 from tlstream.tables.inference.order import label_follows, label_varies_with
 from tlstream.tables.inference.readings import (

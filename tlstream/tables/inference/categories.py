@@ -5,7 +5,7 @@ from collections import Counter
 import pyarrow as pa
 
 from tlstream.tables import values
-from tlstream.tables.columns import Category
+from tlstream.tables.encoders.columns import Category
 from tlstream.tables.inference.readings import (
     ENOUGH_ROWS,
     Column,

@@ -4,8 +4,9 @@ import numpy as np
 import pyarrow as pa
 
 from tlstream.errors import InputError
-from tlstream.tables import dates, durations, values
-from tlstream.tables.columns import Vector, number_lists
+from tlstream.tables import values
+from tlstream.tables.encoders import dates, durations
+from tlstream.tables.encoders.lists import Vector, number_lists
 from tlstream.tables.inference import amounts, categories, times
 from tlstream.tables.inference.readings import Column, Reading, Verdict
 from tlstream.tables.left_out import EMPTY, ID_LIKE

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tlstream.tables import values
-from tlstream.tables.columns import Encoder
+from tlstream.tables.encoders.columns import Encoder
 from tlstream.tables.limits import MAX_MAGNITUDE
 
 ENOUGH_ROWS = 10

@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tlstream.errors import InputError
-from tlstream.tables import dates, values
-from tlstream.tables.columns import Date
+from tlstream.tables import values
+from tlstream.tables.encoders import dates
+from tlstream.tables.encoders.columns import Date
 from tlstream.tables.frames import flattened
 from tlstream.tables.inference.judging import judge
 from tlstream.tables.inference.readings import ENOUGH_ROWS, Column, Reading, Verdict, filled

@@ -10,16 +10,16 @@ import pyarrow as pa
 
 from tlstream.errors import InputError
 from tlstream.tables import values
-from tlstream.tables.columns import Date, Encoder, Incumbent, Numbers, Site
-from tlstream.tables.encoding import Features
+from tlstream.tables.encoders.columns import Date, Encoder, Incumbent, Numbers, Site
+from tlstream.tables.encoders.features import Features
+from tlstream.tables.encoders.labels import Classes, Measure, infer_label
+from tlstream.tables.encoders.matching import restored
+from tlstream.tables.encoders.sparse import PAIR, Sparse
 from tlstream.tables.inference import order
 from tlstream.tables.inference.readings import Reading
 from tlstream.tables.inference.selection import Sample, choose
-from tlstream.tables.labels import Classes, Measure, infer_label
-from tlstream.tables.matching import restored
 from tlstream.tables.names import key
 from tlstream.tables.roles import Roles
-from tlstream.tables.sparse import PAIR, Sparse
 
 MAX_PAIRED_DATES = 5
 """Up to this many dates give the gap between every two. More give it only between neighbours."""

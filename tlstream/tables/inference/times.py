@@ -3,8 +3,9 @@
 import numpy as np
 
 from tlstream.errors import InputError
-from tlstream.tables import dates, durations, values
-from tlstream.tables.columns import Date, Duration, Encoder
+from tlstream.tables import values
+from tlstream.tables.encoders import dates, durations
+from tlstream.tables.encoders.columns import Date, Duration, Encoder
 from tlstream.tables.inference.order import has_trend
 from tlstream.tables.inference.readings import FEW_VALUES, Column, Reading, Verdict
 from tlstream.tables.left_out import CONSTANT

@@ -8,7 +8,8 @@ import pyarrow as pa
 from tlstream.errors import InputError
 from tlstream.io.files.delimited.numerals import FIGURE, mostly_figures
 from tlstream.io.files.options import ReadOptions
-from tlstream.tables import dates, values
+from tlstream.tables import values
+from tlstream.tables.encoders import dates
 
 _TITLE_ROWS = 100
 

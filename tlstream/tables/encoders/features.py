@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from tlstream.state import stored
-from tlstream.tables import dates, kinds, values
-from tlstream.tables.columns import Date, Duration, Encoder, Incumbent, Numbers, Site
+from tlstream.tables import kinds, values
+from tlstream.tables.encoders import dates
+from tlstream.tables.encoders.columns import Date, Duration, Encoder, Incumbent, Numbers, Site
+from tlstream.tables.encoders.sparse import Sparse
 from tlstream.tables.limits import MAX_MAGNITUDE
-from tlstream.tables.sparse import Sparse
 
 Matrix = Any
 """A float64 array, or a CSR matrix."""

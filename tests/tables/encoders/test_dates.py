@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tlstream.tables import dates
+from tlstream.tables.encoders import dates
 
 FORMS = {"%d/%m/%Y": "dmy", "%m-%d-%Y": "mdy", "%d.%m.%Y": None, "%Y%m%d": None, "%b %d, %Y": None, "%d%b%Y": None}
 

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from tlstream.state import stored
 from tlstream.tables import values
-from tlstream.tables.columns import number_lists
+from tlstream.tables.encoders.lists import number_lists
 from tlstream.tables.limits import MAX_MAGNITUDE, MAX_SPARSE_INDICES
 
 PAIR = ("indices", "values")

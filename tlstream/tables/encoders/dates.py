@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tlstream.tables import durations, values
+from tlstream.tables import values
+from tlstream.tables.encoders import durations
 
 DAY = 86_400
 YEAR = 365.2425 * DAY
