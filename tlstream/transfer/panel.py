@@ -232,7 +232,7 @@ class Panel:
             self.moved = float(
                 min(
                     self.moved
-                    + W.get("mmd", 0.5) * np.mean([r["mmd_after"] for r in self.shift.reports.values()] or 0),
+                    + W.get("mmd", 5.0) * np.mean([r["mmd_after"] ** 2 for r in self.shift.reports.values()] or 0),
                     FARTHEST,
                 )
             )

@@ -146,7 +146,7 @@ def fit_belief(
         block_prior(panel, widths(panel), belief, noise, labels.fair),
         shared_prior(panel, count, len(learners), belief),
     )
-    solution = solve(observed, likelihood, *priors, noise)
+    solution = solve(observed, likelihood, *priors, noise, (P["nu"] + P["nun"] * len(first)) * (panel.classes is None))
     total = start + solution.shared @ mixes
     return Fitted(total[:-2], constants @ total[-2:], solution)
 

@@ -12,7 +12,7 @@ from tlstream.transfer.correction.solver import Prior
 if TYPE_CHECKING:
     from tlstream.transfer.panel import Panel
 
-P = dict(
+P = dict(nu=4.0, nun=0.1, avg=0.0, temper=1.0, 
     level=0.3,
     opinions=0.1,
     columns=0.1,
@@ -26,12 +26,12 @@ P = dict(
     slopek=0.3,
     models=0.5,
     modelsk=0.6,
-    learn=0.25,
-    firm=6.0,
+    learn=0.12,
+    firm=3.0,
     firm1=3.0,
     calm=0.4,
     gain=1.5,
-    reg=2.0,
+    reg=1.6,
     logit=2.3,
     kbin=0.5,
     kreg=1.0,
@@ -39,7 +39,7 @@ P = dict(
     warylevel=1.0,
     waryop=1.5,
     doubt=0.02,
-    tau=1.0,
+    tau=0.5,
     root=0.5,
 )
 BY_COLUMN = ("columns", "leaves", "novel", "effects")

@@ -99,13 +99,15 @@ class Solution:
         return self.system.covariance() * np.outer(self.deviations, self.deviations)
 
 
-def solve(observed: Observed, likelihood: Likelihood, prior: Prior, shared_prior: Prior, noise: float) -> Solution:
+def solve(observed: Observed, likelihood: Likelihood, prior: Prior, shared_prior: Prior, noise: float, freedom: float = 0.0) -> Solution:
     """`noise` is the usual variance of a label, if the likelihood has one."""
     start, U, features, Y, weights = observed
     (rows, outputs), usual_noise, F = start.shape, noise, start
     variances, shared_variances = prior.variances, shared_prior.variances
     for turn in range(ROUNDS if rows else 1):
         step, curvature = likelihood.step(F, Y)
+        if freedom and turn:
+            curvature = (freedom + 1) / (freedom + weights * (step**2).mean(axis=1) / noise)
         root = np.sqrt(weights * curvature / noise)[:, None]
         deviations = np.sqrt(np.minimum(variances, LARGEST_VARIANCE * noise))[prior.blocks]
         system = Whitened(root * features * deviations)

@@ -16,6 +16,7 @@ from tlstream.transfer.training import coded
 if TYPE_CHECKING:
     from tlstream.transfer.panel import Panel
 
+T = dict(half=600, most=0.6, depth=3, dd=0.5, step=1.5, ds=0.8, lam=5, mcw=1, level=1, first=48, col=0.6)
 FEWEST_LABELS = 48
 MOST_TREES, FEWEST_ROUNDS = 400, 20
 TREE_ROWS = 8_000_000  # rows times trees, which is the time
@@ -33,13 +34,14 @@ class TargetTrees(LearningExpert):
     @classmethod
     def fit(cls, panel: "Panel", rows: LabelBatch, batch: Batch, weights: np.ndarray) -> Self | None:
         count, classify, share = len(rows), panel.classes is not None, 1 - panel.kernel_share
-        if count * max(share, LEAST_SHARE) < FEWEST_LABELS or len(np.unique(rows.y)) < 2:
+        if count * max(share, LEAST_SHARE) < T["first"] or len(np.unique(rows.y)) < 2:
             return None
         Y, start = coded(rows.y, panel.classes), batch.in_chunks(lambda part: _start(panel, part))
         said, seen = (
             np.average(A, axis=0, weights=weights)[None] for A in (from_log_odds(start) if classify else start, Y)
         )
         level = to_log_odds(seen + 1 / count) - to_log_odds(said + 1 / count) if classify else seen - said
+        level = level * T["level"]
         start = start + level
         size = np.log2(count / FEWEST_LABELS)
         rounds = int(min(30 + 12 * size, MOST_TREES / start.shape[1], TREE_ROWS / count / start.shape[1]))
@@ -49,8 +51,8 @@ class TargetTrees(LearningExpert):
         if not len(bins.columns):
             return None
         binned = Binned(batch[bins], Y, weights / weights.mean(), start)
-        settings = {"max_depth": int(min(3 + size / 2, 7)), "eta": (1.5 + 0.8 * size) / rounds, "rounds": rounds}
-        settings |= {"lambda": 5.0, "min_child_weight": 1.0 if classify else 3.0, "subsample": 0.7}
+        settings = {"max_depth": int(min(T["depth"] + size * T["dd"], 7)), "eta": (T["step"] + T["ds"] * size) / rounds, "rounds": rounds}
+        settings |= {"lambda": T["lam"], "colsample_bynode": T["col"], "min_child_weight": T["mcw"] * (1.0 if classify else 3.0), "subsample": 0.7}
 
         def predict(forest: Forest, at: np.ndarray) -> np.ndarray:
             F = start[at] + forest.leaves(binned.bins[at]) @ forest.values
@@ -59,7 +61,7 @@ class TargetTrees(LearningExpert):
         def fit(at: np.ndarray) -> Forest:
             return Forest.fit(bins, binned.take(at), None, classify, **settings)
 
-        weight = MOST_WEIGHT * count / (count + HALF_AT) * max(share, LEAST_SHARE)
+        weight = T["most"] * count / (count + T["half"]) * max(share, LEAST_SHARE)
         return cls(panel, level, *cross_fitted(rows, fit, predict, folds=4), weight)
 
     def scores(self, batch: Batch) -> np.ndarray:

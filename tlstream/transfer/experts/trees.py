@@ -79,8 +79,8 @@ class Trees(Expert):
         }
         settings |= {
             "lambda": 10.0,
-            "min_child_weight": 10.0 if own is None else 1.0,
-            "max_cat_threshold": 32,
+            "min_child_weight": 10.0 if own is None else 2.0,
+            "max_cat_threshold": 24,
             "subsample": 0.7,
         }
         forest = Forest.fit(bins, rows.take(learned), rows.take(held), own is not None, seed=training.seed, **settings)

@@ -13,7 +13,8 @@ from tlstream.transfer.features.bins import Bins
 
 TILE = 64  # rows that descend a tree together, so that their steps overlap
 PATIENCE = 20  # rounds without a gain on held-out rows
-COLUMNS_PER_TREE = 24  # a tree of a wide table looks at about this many
+SPLIT_SHARE, SPLIT_COLUMNS = 0.35, 3  # of a tree's columns that a split may choose from, and at least so many
+COLUMNS_PER_TREE = 48  # a tree of a wide table looks at about this many
 
 
 @compiled(reads(types.uint8, 2), reads(types.uint16, 2), reads(types.uint64, 3), types.int32[:, ::1])
@@ -75,9 +76,8 @@ class Forest:
             given = {"weight": part.weights, "base_margin": start, "feature_types": kinds}
             return xgboost.DMatrix(X, y, enable_categorical=True, nthread=1, **given)
 
-        usual = {"nthread": 1, "verbosity": 0, "colsample_bytree": min(0.6, COLUMNS_PER_TREE / len(kinds))}
-        if len(kinds) <= 4:
-            usual["colsample_bytree"] = 1.0  # or columns that matter only together would seldom meet
+        usual = {"nthread": 1, "verbosity": 0, "colsample_bytree": min(1.0, COLUMNS_PER_TREE / len(kinds))}
+        usual["colsample_bynode"] = min(max(SPLIT_SHARE, SPLIT_COLUMNS / len(kinds)), 1.0)
         watched: dict[str, Any] = {}
         if held_out is not None:
             watched = {"evals": [(matrix(held_out), "held_out")], "early_stopping_rounds": PATIENCE}
