@@ -17,7 +17,7 @@ from tlstream.transfer.experts.incumbent import Incumbent
 from tlstream.transfer.experts.svm import SourceSVM
 from tlstream.transfer.facts import FADE, SAMPLE, Heard
 from tlstream.transfer.features.batch import Batch
-from tlstream.transfer.features.design import of_kind
+from tlstream.transfer.features.design import Design, of_kind
 from tlstream.transfer.fitting import Facts, fit_model
 from tlstream.transfer.labels.log import WINDOW, LabelBatch
 from tlstream.transfer.model import Model, Tested
@@ -60,6 +60,8 @@ class Engine(Heard):
     def __init__(self, settings: dict[str, Any], learner: Any) -> None:
         super().__init__(settings)
         self.learner, self.outputs = learner, max(len(self._incumbent_columns), 1)
+        self.learner_design: Design | None = None
+        """The columns that `learner` sees, which are settled by the first rows that it is fitted to."""
         self.model: Model | None = None
         self.progress, self.history = Progress(), []
         self.tested = np.empty((0, 2))
@@ -175,6 +177,9 @@ class Engine(Heard):
                 LabelBatch.empty()
             )  # until every class is known, a label cannot be matched to the incumbent's columns
         sources = {name: copy.copy(summary) for name, summary in self.sources.items()}
+        if self.learner is not None and self.learner_design is None:
+            seen = [summary.sample.X for summary in sources.values()] + [rows.X] * bool(rows)
+            self.learner_design = Design.fit(seen, self.kinds) if seen else None
         facts = Facts(
             rows,
             self.log.recency(rows.serial),
@@ -183,6 +188,7 @@ class Engine(Heard):
             self.site_moments,
             list(sources.values()),
             self.learner,
+            self.learner_design,
         )
         progress = replace(done, posterior=now, serial=now[0], experts=now if due > POSTERIOR else done.experts)
         if due < PANEL:
@@ -230,7 +236,7 @@ class Engine(Heard):
             return self.model
         target = X[draw(X.shape[0], SAMPLE, np.random.default_rng(self.settings["random_state"]))]
         panel = self._panel_builder(self.sources, target, self.model.panel.experts)()
-        return fit_model(panel, Facts(LabelBatch.empty(), np.empty(0), 0, 0, None, [], None), None)
+        return fit_model(panel, Facts(LabelBatch.empty(), np.empty(0), 0, 0, None, []), None)
 
     def _adopt(self, model: Model, progress: Progress) -> None:
         if np.array_equal(progress.classes, self._classes()):

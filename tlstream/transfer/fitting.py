@@ -37,7 +37,8 @@ class Facts(NamedTuple):
     observed: int
     site_moments: SiteMoments | None
     sources: list[SourceSummary]
-    learner: Any
+    learner: Any = None
+    learner_design: Any = None
 
 
 def fit_model(panel: Panel, facts: Facts, before: Model | None) -> Model:
@@ -61,7 +62,7 @@ def fit_model(panel: Panel, facts: Facts, before: Model | None) -> Model:
 def _unlabelled(panel: Panel, facts: Facts, rows: LabelBatch) -> Model:
     model, outputs = Model(panel, panel.likelihood, []), len(panel.usual)
     if facts.learner is not None and facts.sources:
-        model.stand_in = StandIn(facts.learner, facts.sources, rows, panel.classes, panel.kinds, None)
+        model.stand_in = StandIn(facts.learner, facts.sources, rows, panel.classes, facts.learner_design, None)
     if panel.blocks:
         start, none = np.empty((0, outputs)), np.empty(0)
         features = np.empty((0, sum(widths(panel).values())))
@@ -98,7 +99,7 @@ class _Fitting:
         model.learners = before.learners if before else self._learners()
         if facts.learner is not None:
             reused = before.stand_in if before else None
-            model.stand_in = StandIn(facts.learner, facts.sources, latest, panel.classes, panel.kinds, reused)
+            model.stand_in = StandIn(facts.learner, facts.sources, latest, panel.classes, facts.learner_design, reused)
         weights = rows.stands_for(self.window, self.weights, classify and self.codes is None)
         model.usual = np.average(Y, axis=0, weights=weights) if model.fair else panel.expected
         described = model.describe(batch, latest.serial)

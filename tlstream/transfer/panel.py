@@ -51,7 +51,7 @@ LEAST_PROBABILITY = 1e-4  # where boosting starts from a class that the opinion 
 KNOWN_VALUES = 256
 FARTHEST = 1.5
 UNALIGNED = ("source", "transfer", "neighbours")
-EXACT = ("trees", "additive", "incumbent")
+EXACT = ("source", "trees", "additive", "incumbent")
 
 
 def fit_experts(training: Training) -> dict[Key, Expert]:

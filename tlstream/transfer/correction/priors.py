@@ -12,8 +12,14 @@ from tlstream.transfer.correction.solver import Prior
 if TYPE_CHECKING:
     from tlstream.transfer.panel import Panel
 
-P = dict(nu=4.0, nun=0.1, avg=0.0, temper=1.0, 
-    level=0.3,
+P = dict(
+    many=1.0,
+    nu=4.0,
+    nun=0.1,
+    avg=0.0,
+    temper=1.0,
+    level=0.4,
+    levelk=0.2,
     opinions=0.1,
     columns=0.1,
     leaves=0.15,
@@ -22,14 +28,14 @@ P = dict(nu=4.0, nun=0.1, avg=0.0, temper=1.0,
     kernel=0.6,
     graph=1.2,
     linear=0.6,
-    slope=0.15,
-    slopek=0.3,
+    slope=0.1,
+    slopek=0.2,
     models=0.5,
     modelsk=0.6,
     learn=0.12,
     firm=3.0,
     firm1=3.0,
-    calm=0.4,
+    calm=0.3,
     gain=1.5,
     reg=1.6,
     logit=2.3,
@@ -66,9 +72,15 @@ def block_prior(panel: "Panel", widths: dict[str, int], belief: Belief, noise: f
             usual = {"level": P["warylevel"], "opinions": P["waryop"]}.get(name, P["wary"] / np.sqrt(len(widths)))
             deviation = usual * (belief.uses or name in WITHOUT_SOURCE)
         elif name in ("level", "opinions"):
-            deviation = P[name] * moved * (P["reg"] if numbers else 1)
+            deviation = (P[name] * moved * (1 - share) + P["levelk" if name == "level" else name] * share) * (
+                P["reg"] if numbers else 1
+            )
         elif name in BY_COLUMN:
-            deviation = P[name] * (moved ** P["root"] if name != "novel" else 1) * (P["reg"] if numbers else 1)
+            deviation = (
+                P[name]
+                * (moved ** P["root"] if name != "novel" else 1)
+                * (P["reg"] if numbers else 1 if binary else P["many"])
+            )
         else:
             deviation = (
                 P.get(name, P["kernel"])
@@ -85,7 +97,7 @@ def block_prior(panel: "Panel", widths: dict[str, int], belief: Belief, noise: f
 def shared_prior(panel: "Panel", experts: int, learning: int, belief: Belief) -> Prior:
     """For the slope, the experts of the sources, and those of the labels."""
     share, moved = panel.kernel_share, P["calm"] + P["gain"] * panel.moved
-    slope = (P["slope"] * (1 - share) + P["slopek"] * share) * moved if belief.trusts else 0.3
+    slope = (P["slope"] * moved * (1 - share) + P["slopek"] * share) if belief.trusts else 0.3
     models = (P["models"] * (1 - share) + P["modelsk"] * share) * min(moved, 1) ** P["root"]
     deviations = np.array([slope * belief.uses, models * belief.uses, P["learn"]])
     return Prior(

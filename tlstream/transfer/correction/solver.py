@@ -99,7 +99,9 @@ class Solution:
         return self.system.covariance() * np.outer(self.deviations, self.deviations)
 
 
-def solve(observed: Observed, likelihood: Likelihood, prior: Prior, shared_prior: Prior, noise: float, freedom: float = 0.0) -> Solution:
+def solve(
+    observed: Observed, likelihood: Likelihood, prior: Prior, shared_prior: Prior, noise: float, freedom: float = 0.0
+) -> Solution:
     """`noise` is the usual variance of a label, if the likelihood has one."""
     start, U, features, Y, weights = observed
     (rows, outputs), usual_noise, F = start.shape, noise, start

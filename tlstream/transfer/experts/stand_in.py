@@ -27,14 +27,14 @@ class StandIn:
         sources: list[SourceSummary],
         rows: LabelBatch,
         classes: np.ndarray | None,
-        kinds: np.ndarray | None,
+        design: Design,
         before: "StandIn | None",
     ) -> None:
         """With the stand-in from `before`, the rows that are new to it are scored by it and not by folds."""
         pools = [summary.sample.smaller(SVR_ROWS if classes is None else KERNEL_ROWS) for summary in sources]
         parts = [*pools, *([rows] if len(rows) else [])]
         X, y = stack([part.X for part in parts]), np.concatenate([part.y for part in parts])
-        self.design, self.classes, first = Design.fit([X], kinds), classes, len(y) - len(rows)
+        self.design, self.classes, first = design, classes, len(y) - len(rows)
         X, y = self.design.transform(X), y[:, 0] if y.shape[1:] == (1,) else y
 
         def fit(labelled: np.ndarray) -> Any:

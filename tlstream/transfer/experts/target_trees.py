@@ -51,8 +51,17 @@ class TargetTrees(LearningExpert):
         if not len(bins.columns):
             return None
         binned = Binned(batch[bins], Y, weights / weights.mean(), start)
-        settings = {"max_depth": int(min(T["depth"] + size * T["dd"], 7)), "eta": (T["step"] + T["ds"] * size) / rounds, "rounds": rounds}
-        settings |= {"lambda": T["lam"], "colsample_bynode": T["col"], "min_child_weight": T["mcw"] * (1.0 if classify else 3.0), "subsample": 0.7}
+        settings = {
+            "max_depth": int(min(T["depth"] + size * T["dd"], 7)),
+            "eta": (T["step"] + T["ds"] * size) / rounds,
+            "rounds": rounds,
+        }
+        settings |= {
+            "lambda": T["lam"],
+            "colsample_bynode": T["col"],
+            "min_child_weight": T["mcw"] * (1.0 if classify else 3.0),
+            "subsample": 0.7,
+        }
 
         def predict(forest: Forest, at: np.ndarray) -> np.ndarray:
             F = start[at] + forest.leaves(binned.bins[at]) @ forest.values

@@ -168,7 +168,7 @@ class SourceSummary:
         if self.settled or not len(self.sample):
             return
         if self.pool.by_class:
-            self.svm.slopes_ = self.svm.learner_.slopes
+            self.svm.calibrate()
             self.odds = self._true_odds() if self.plan.class_weight and len(self.classes) > 1 else None
         else:
             pool = self.sample.smaller(SVR_ROWS)
