@@ -1,6 +1,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from pyarrow import csv
 
@@ -41,3 +42,15 @@ def test_a_target_file_keeps_its_ids_when_it_is_moved_and_is_predicted_when_it_h
     assert ids("predict", "moved/part.csv") == before
     csv.write_csv(rings(5, seed=9), "a/part.csv")
     assert len(ids("predict", "a/part.csv")) == 5
+
+
+def test_an_interval_lies_around_each_prediction_and_widens_with_its_coverage(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    csv.write_csv(rings(200).drop_columns("ring"), "rows.csv")
+    assert cli("run", "--source=rows.csv", "--label=x", "--store=store")[0] == 0
+    for coverage in ("0.5", "0.9"):
+        assert cli("predict", "store", "rows.csv", "--interval", coverage, "-o", f"{coverage}.csv")[0] == 0
+    narrow, wide = (csv.read_csv(f"{coverage}.csv") for coverage in ("0.5", "0.9"))
+    ordered = [wide["lower"], narrow["lower"], narrow["prediction"], narrow["upper"], wide["upper"]]
+    assert (np.diff(ordered, axis=0) > 0).all()
+    assert cli("predict", "store", "rows.csv", "--interval=90")[0] == 2

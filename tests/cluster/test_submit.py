@@ -19,7 +19,7 @@ import pytest
 
 from tests.broker import eventually
 from tests.jobs import TLSTREAM, command
-from tests.kafka.live import Process, Stream, kill, read_status
+from tests.kafka.live import PATIENCE, Process, Stream, kill, read_status
 from tests.s3 import free_port
 from tlstream import load
 from tlstream.runtime.planning.settings import read_job
@@ -147,7 +147,7 @@ def test_losing_a_node_or_s3_loses_no_row_and_stopping_commits_first(cluster, cl
         stream.send_some()
         eventually(lambda: "waiting: s3://" in job.log)
         cluster.s3_proxy.spoil("PUT", "versions/", "reset", "lost-500")
-        eventually(lambda: "has a CPU of its own again" in job.log)
+        eventually(lambda: "has a CPU of its own again" in job.log, PATIENCE)
         stream.await_exact(store, job)
 
         def answers():
@@ -177,6 +177,6 @@ def test_losing_a_node_or_s3_loses_no_row_and_stopping_commits_first(cluster, cl
 def test_a_job_waits_for_a_cluster_that_grows(cluster, tmp_path):
     job = ["run", ROOT / "jobs/files.toml", "--address", cluster.address, "--store", tmp_path / "store", "--workers=3"]
     with Process([*TLSTREAM, *job], tmp_path / "log", env=cluster.environment) as running:
-        eventually(lambda: "waiting for 3 free CPUs" in running.log)
+        eventually(lambda: "waiting for 3 free CPUs" in running.log, PATIENCE)
         cluster.grow()
         assert running.wait() == 0, running.log

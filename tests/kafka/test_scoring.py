@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.broker import arrow, eventually
+from tests.io.codecs.test_formats import record
 from tests.io.kafka.test_damage import CHECKSUM, damage, put
 from tests.jobs import rings
 from tests.kafka.live import Process
@@ -108,6 +109,23 @@ def test_copies_share_the_partitions_and_take_up_a_new_version(broker, store, tm
             stop.set()
     assert [each.result() for each in running] == [None, None]
     assert {answer["version"] for answer in new} == {2}
+
+
+def test_an_outage_of_the_registry_is_waited_out_without_repeating_answers(broker, store, registry, monkeypatch):
+    monkeypatch.setattr("tlstream.serving.scoring.RETRY_SECONDS", 0)
+    monkeypatch.setattr(Scoring, "_check", lambda self: None)
+    rows, out, models = broker.topic(), broker.topic(), Follower(Store(store))
+    write = registry.writer("avro", record(id="long", x="double", y="double", noise="double"))
+    broker.send(rows, [arrow(queries(3)), write(queries(1, 3).to_pylist()[0])], linger_ms=100)
+    registry.outage, registry.requests = 503, []
+    models.refresh()
+    topics = [open_topic(broker.uri(name), KafkaOptions(registry=registry.url)) for name in (rows, out)]
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(Scoring(models, *topics, group=rows).run, threading.Event(), until_caught_up=True)
+        eventually(lambda: len(registry.requests) > 1 or running.done())
+        registry.outage = None
+        running.result()
+    assert [answer["id"] for answer in answers_in(broker, out)] == [*"0123"]
 
 
 def test_after_a_kill_every_row_has_an_answer(broker, store, cli, tmp_path):

@@ -83,6 +83,9 @@ class Scoring:
     @collector_paused()
     def _step(self, member: Membership, decoder: Decoder, sender: Sender) -> bool:
         runs = member.poll()
+        # Otherwise each retry in an outage of the registry would answer the rows before the new schema's once more.
+        for _, run in runs:
+            decoder.fetch_schemas(run)
         with self.answers.connection.explained():
             for split, run in runs:
                 for block in decoder.blocks(split, run):

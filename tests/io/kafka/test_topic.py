@@ -7,6 +7,7 @@ from collections import defaultdict
 
 import pyarrow as pa
 import pytest
+import xxhash
 from kafka import TopicPartition
 
 from tests.broker import arrow, eventually
@@ -54,6 +55,17 @@ def test_a_reader_resumes_from_progress_and_stops_at_its_mark(broker, opened, dr
     assert numbers(first) == list(range(100))
     assert progress_of(first) == {f"{name}/0": [(0, 50)], f"{name}/1": [(0, 50)]}
     assert numbers(drain(opened(topic, progress_of(first)))) == list(range(100, 150))
+
+
+def test_a_position_that_an_older_store_holds_without_an_epoch_is_resumed(broker, opened, drain):
+    name = broker.topic()
+    with broker.producer() as producer:
+        for message in records(range(10)):
+            producer.send(name, message, timestamp_ms=2_000_000_000_000)
+    first = [0, xxhash.xxh3_64_hexdigest(b'2000000000000 {"n": 0}')]
+    earlier = {"identity": None, "partitions": {"0": {"start": 0, "end": 6, "fingerprint": first}}}
+    blocks = drain(opened(topic_of(broker, name), {f"{name}/0": [(0, 6)]}, earlier=earlier))
+    assert (numbers(blocks), blocks[-1].epoch) == ([6, 7, 8, 9], 0)
 
 
 def test_all_four_codecs_and_all_three_formats_mix_in_one_partition(broker, opened, drain):

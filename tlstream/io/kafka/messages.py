@@ -71,6 +71,12 @@ class Decoder:
         if start < stop:
             yield empty_block(split, (start, stop))
 
+    def fetch_schemas(self, run: Run) -> None:
+        """Meet an outage of the registry now, and not halfway through the run's blocks."""
+        values = run.values if self._registry else ()
+        for prefix in {value[:PREFIX_BYTES] for value in values if type(value) is bytes and _is_framed(value)}:
+            self._codec(prefix)
+
     def _records_block(self, split: str, run: Run) -> Block:
         values: list[Any] = run.values
         if _is_plain_json(values):
@@ -119,10 +125,10 @@ class Decoder:
         for index, value in enumerate(values):
             if type(value) is not bytes:
                 continue
-            if len(value) > MAX_RECORD_BYTES or len(value) < PREFIX_BYTES or not value.startswith(MAGIC):
-                items[index] = _json(value)
-            else:
+            if _is_framed(value):
                 places[value[:PREFIX_BYTES]].append(index)
+            else:
+                items[index] = _json(value)
         for prefix, indices in places.items():
             for index, item in zip(indices, self._codec(prefix)([items[index] for index in indices]), strict=True):
                 items[index] = item
@@ -143,6 +149,10 @@ class Decoder:
                 key = raw.decode(errors="backslashreplace")
             ids.append(key if key is None else "|".join(map(str, key.values() if isinstance(key, dict) else [key])))
         return pa.array(ids, pa.string())
+
+
+def _is_framed(message: bytes) -> bool:
+    return message.startswith(MAGIC) and PREFIX_BYTES <= len(message) <= MAX_RECORD_BYTES
 
 
 def _is_plain_json(values: list[Any]) -> bool:
