@@ -1,5 +1,5 @@
 # One image for Ray's head and workers, the job and the server. From the repository's root:
-#   docker build -f deploy/Dockerfile -t tlstream:0.2.0 .
+#   docker build -f deploy/Dockerfile -t tlstream:0.3.0 .
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /src
 COPY pyproject.toml README.md LICENSE ./
@@ -17,7 +17,6 @@ COPY jobs /opt/jobs
 # Caches go to /tmp, since the package's folder is not the user's and the root may be read-only.
 ENV PATH=/opt/tlstream/bin:$PATH \
     NUMBA_CACHE_DIR=/tmp/numba \
-    MPLCONFIGDIR=/tmp/matplotlib \
     RAY_USAGE_STATS_ENABLED=0
 USER 10001:10001
 WORKDIR /home/tlstream

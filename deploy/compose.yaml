@@ -5,7 +5,7 @@
 name: tlstream
 
 x-tlstream: &tlstream
-  image: tlstream:0.2.0
+  image: tlstream:0.3.0
   pull_policy: never
   init: true
   restart: unless-stopped
@@ -100,6 +100,7 @@ services:
     environment:
       TLSTREAM_TOKEN: ${TLSTREAM_TOKEN:?set TLSTREAM_TOKEN to a long random string}
     ports: ["127.0.0.1:8000:8000"]
+    # To take labels over HTTP, remove :ro.
     volumes: ["store:/store:ro"]
     read_only: true
     tmpfs: [/tmp]

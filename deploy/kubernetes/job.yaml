@@ -37,7 +37,7 @@ spec:
     env_vars:
       RAY_JOB_STOP_WAIT_TIME_S: "120"
   rayClusterSpec:
-    # As in the image: docker run --rm tlstream:0.2.0 ray --version
+    # As in the image: docker run --rm tlstream:0.3.0 ray --version
     rayVersion: "2.61.0"
     authOptions:
       mode: token
@@ -56,7 +56,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: head
-              image: tlstream:0.2.0
+              image: tlstream:0.3.0
               securityContext: &container-security
                 allowPrivilegeEscalation: false
                 capabilities: {drop: [ALL]}
@@ -92,7 +92,7 @@ spec:
             securityContext: *pod-security
             containers:
               - name: worker
-                image: tlstream:0.2.0
+                image: tlstream:0.3.0
                 securityContext: *container-security
                 envFrom:
                   - secretRef: {name: tlstream-job}

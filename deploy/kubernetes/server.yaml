@@ -1,6 +1,7 @@
 # The server. Change the image and the bucket, and make the secret first:
 #   kubectl create secret generic tlstream-server --from-env-file=server.env
 # where server.env sets TLSTREAM_TOKEN, and AWS_* credentials that need only read the store.
+# To take labels over HTTP, they must write to it too.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -20,7 +21,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: server
-          image: tlstream:0.2.0
+          image: tlstream:0.3.0
           command: [tlstream, serve, "s3://models/wine", --host=0.0.0.0, --port=8000]
           securityContext:
             allowPrivilegeEscalation: false
