@@ -19,15 +19,17 @@ ESTIMATORS: dict[str, Any] = {"TransferClassifier": TransferClassifier, "Transfe
 
 def model(old: Old) -> Any:
     encoding, engine = Encoding(old["schema_"]), old["engine_"]
-    # An old generator has been drawn from, so the seed that it gave takes its place for a moment.
     settings = {name: converted(old[name]) for name in ("C", "gamma", "budget", "learner")}
     new = ESTIMATORS[old.name](**settings, random_state=engine["settings"]["random_state"])
     new.begin(encoding.schema)
+    # Given at once, a generator would be drawn from a second time, and yield another seed.
     new.random_state = old["random_state"]
     if "width_" in old and encoding.schema is None:
         new.encoder_.width = new.n_features_in_ = old["width_"]
     if "output_shape_" in old:
         new.output_shape_, new.engine_.outputs = old["output_shape_"], int(np.prod(old["output_shape_"]))
+    if old["learner"] is not None and "width_" in old:
+        new.engine_.learner_design = encoding.design(old["width_"])
     _take_target(new.engine_, engine, encoding)
     for name, source in engine["sources"].items():
         new.set_source(name, summary(source, encoding))
