@@ -52,13 +52,11 @@ def test_thirty_rows_are_labelled_and_the_score_and_version_move_with_no_termina
     expect(page.locator(".answers .short").first).to_have_text("Not known yet")
     page.get_by_role("link", name="Label rows").click()
     expect(page.locator("#version")).to_have_text("version 1")
-    for number in range(30):
+    for _ in range(30):
         part = shown(page)
         values = dict(zip(*(page.locator(f"#values {tag}").all_inner_texts() for tag in ("dt", "dd")), strict=True))
         assert values == {name: str(plant.rows[part][name]) for name in ("width", "depth", "metal")}
-        button = page.get_by_role("button", name=plant.truth[part], exact=True)
-        # After a click the buttons rest for a moment, so most rows are answered by key.
-        page.keyboard.press(button.get_attribute("aria-keyshortcuts")) if number % 10 else button.click()
+        page.get_by_role("button", name=plant.truth[part], exact=True).click()
     expect(page.locator("#labelled")).to_have_text("30")
     found = status(Store(plant.store))
     expect(page.locator("#version")).to_have_text(f"version {found['version']}")
@@ -130,8 +128,14 @@ def test_two_people_get_different_rows_and_neither_sees_a_guess_or_a_column_that
     phone = pages[1]
     assert phone.evaluate("document.documentElement.scrollWidth") == 360
     expect(phone.get_by_role("button", name="pass")).to_be_in_viewport(ratio=1)
-    phone.get_by_role("button", name="pass").tap()
-    expect(phone.locator("#mine")).to_have_text("13")
+    for count in ("13", "14", "15"):
+        shown(phone)
+        phone.get_by_role("button", name="pass").tap()
+        assert phone.inner_text("#mine") == count
+    double_tap = """button => [1, 1].map(detail => button.dispatchEvent(new PointerEvent("click", {detail})))"""
+    expect(phone.locator("#skip")).to_be_enabled()
+    phone.get_by_role("button", name="pass").evaluate(double_tap)
+    assert phone.inner_text("#mine") == "16"
     expect(phone.locator("#note")).to_contain_text("tlstream run --store")
 
 

@@ -9,7 +9,7 @@ const RENEW_MS = 60000;  // A hold on rows lapses, so an open page renews its ow
 const EMPTY_MS = 3000;
 const LOW_ROWS = 4;
 const KEPT_STEPS = 100, KEPT_SKIPS = 1000;
-const DOUBLE_CLICK_MS = 250;
+const DOUBLE_TAP_MS = 350;
 const KEYS = [..."1234567890"];
 
 const $ = id => document.getElementById(id);
@@ -35,7 +35,7 @@ const session = JSON.parse(sessionStorage.getItem(sessionKey)) ?? {
   form: null, queue: [], steps: [], skipped: [], mine: 0,
 };
 const outbox = new Outbox(scope, showSaved, takeBack);
-let fetching = false, fetchedAt = 0, whyNoRow = "", restingUntil = 0, shownRow, shownForm, shortcuts = {};
+let fetching = false, fetchedAt = 0, whyNoRow = "", resting = false, shownRow, shownForm, shortcuts = {};
 
 // What a person can do
 
@@ -104,17 +104,22 @@ function submit(event) {
   $("add").hidden = false;
 }
 
-// The second half of a double click would land on the next row, unread.
+// The second half of a double click would land on the next row, unread. A mouse counts its clicks. Phones do not
+// agree on counting taps, so after one the buttons rest for a moment.
 function clicked(action) {
   return event => {
-    if (event.detail > 1 || (event.detail && performance.now() < restingUntil)) return;
-    action(event);
-    if (!event.detail) return;
-    restingUntil = performance.now() + DOUBLE_CLICK_MS;
-    const buttons = document.querySelectorAll("button");
-    buttons.forEach(button => button.setAttribute("aria-disabled", "true"));
-    setTimeout(() => buttons.forEach(button => button.removeAttribute("aria-disabled")), DOUBLE_CLICK_MS);
+    const tapped = event.detail > 0 && (event.pointerType === "touch" || matchMedia("(pointer: coarse)").matches);
+    if (tapped ? resting : event.detail > 1) return;
+    action();
+    if (!tapped) return;
+    rest(true);
+    setTimeout(() => rest(false), DOUBLE_TAP_MS);
   };
+}
+
+function rest(now) {
+  resting = now;
+  document.querySelectorAll("button").forEach(button => button.setAttribute("aria-disabled", now));
 }
 
 function pressed(event) {
