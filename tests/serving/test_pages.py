@@ -196,9 +196,9 @@ def test_drift_and_a_pin_are_warned_of_and_the_version_in_use_is_listed(serve, v
 def test_a_kafka_job_learns_clicks_also_while_it_waits_for_its_broker(serve, visit, own_broker, tmp_path):
     stream, store = Stream(own_broker), tmp_path / "store"
     stream.send_some(source=400, target=100, labels=20)
-    with Process([*TLSTREAM, "run", *stream.flags(), "--store", store, "--workers=1"], tmp_path / "log"):
+    with Process([*TLSTREAM, "run", *stream.flags(), "--store", store, "--workers=1"], tmp_path / "log") as job:
+        stream.await_exact(store, job)
         client = serve(store)
-        client.until("/status", lambda reply: reply.json.get("rows") == stream.counts)
         report, page = visit(at(client)), visit(at(client, "label"))
         expect(report.locator("#job")).to_have_text("job running")
         shown(page)
