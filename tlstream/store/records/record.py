@@ -50,7 +50,7 @@ class Record:
             RECORDS[cls.__name__] = _BOUND[binds] = cls
 
     @classmethod
-    def values(cls, instance: object) -> dict[str, Any]:
+    def take(cls, instance: object) -> dict[str, Any]:
         """An object's fields. Its attributes must be just those of the record, or something would be lost."""
         held = dict(vars(instance))
         values = {name: held.pop(each.attribute) for name, each in cls.fields.items() if each.attribute in held}

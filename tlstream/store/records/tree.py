@@ -79,7 +79,7 @@ def flatten(root: Any, put: Callable[[Leaf], Any]) -> Any:
             node = {"record": state._NAMES[type(value)], "fields": {name: walk(vars(value)[name]) for name in kept}}
         else:
             kind = record.record_of(value)
-            node = {"record": kind.__name__, "fields": {name: walk(item) for name, item in kind.values(value).items()}}
+            node = {"record": kind.__name__, "fields": {name: walk(item) for name, item in kind.take(value).items()}}
         numbers[id(value)] = len(numbers)
         return node | {"number": numbers[id(value)]}
 
