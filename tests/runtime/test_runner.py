@@ -14,7 +14,8 @@ from tests.jobs import rings
 from tlstream import InputError, load, save
 from tlstream.query.status import status
 from tlstream.runtime.committing import session
-from tlstream.runtime.planning import warmup
+from tlstream.runtime.committing.ledger import Ledger
+from tlstream.runtime.planning import sampling
 from tlstream.runtime.planning.settings import read_job
 from tlstream.runtime.runner import Runner
 from tlstream.store.store import Store
@@ -148,15 +149,21 @@ def test_an_input_that_is_nearly_all_rejected_stops_the_job_until_the_user_insis
     assert run(**job, max_rejected=1)["rows"] == {"source": 300, "target": 2, "labelled": 2, "rejected": 1998}
 
 
-def test_classes_past_the_limit_are_rejected_exactly_though_two_shards_meet_them_at_once(run, tmp_path):
+def test_classes_past_the_limit_are_rejected_exactly_though_two_shards_meet_them_at_once(run, tmp_path, monkeypatch):
+    def nearly_full(store, manifest, read=Ledger.read):
+        ledger = read(store, manifest)
+        ledger.classes.update(map(str, range(MAX_CLASSES - 8)))
+        return ledger
+
     job = {"source": write("source.csv", rings(300)), "id": "wine", "target": write("t.csv", with_ids(rings(20)))}
     run(**job)
+    monkeypatch.setattr(Ledger, "read", nearly_full)
     (tmp_path / "junk").mkdir()
     for seed, name in enumerate("ab"):
-        ids = pa.array(f"{name}{number}" for number in range(MAX_CLASSES - 100))
-        write(f"junk/{name}.csv", rings(len(ids), seed).set_column(3, "ring", ids).append_column("wine", ids))
+        ids = pa.array(f"{name}{number}" for number in range(5))
+        write(f"junk/{name}.csv", rings(5, seed).set_column(3, "ring", ids).append_column("wine", ids))
     about = run(**job | {"target": "junk"})
-    assert (about["rows"]["labelled"], about["rows"]["rejected"]) == (20 + MAX_CLASSES - 2, MAX_CLASSES - 198)
+    assert (about["rows"]["labelled"], about["rows"]["rejected"]) == (20 + 6, 4)
 
 
 def test_one_file_is_several_sources_and_the_target_by_its_domain_column(run):
@@ -176,7 +183,7 @@ def test_files_of_one_class_each_make_one_source(run):
 
 
 def test_a_class_too_rare_for_the_warm_up_sample_is_still_learned(run, monkeypatch):
-    monkeypatch.setattr(warmup, "SAMPLE_ROWS", 100)
+    monkeypatch.setattr(sampling, "SAMPLE_ROWS", 100)
     x = np.random.default_rng(0).normal(size=20_000)
     x[[7, 8, 9]] += 12
     run(source=write("s.parquet", pa.table({"x": x, "ring": np.where(x > 8, "out", "in")})))
