@@ -35,6 +35,6 @@ def test_a_job_that_is_stopped_resumes_exactly_and_leaves_the_process_as_it_was(
             before = threadpool_info()
             runner.run(job)
             assert threadpool_info() == before
-    assert runner.crew is None
+    assert runner.pool is None
     assert status(Store("store"))["rows"]["target"] == load("store").status()["target_rows"] == ROWS
     until(lambda: not any(thread.name.startswith(("Shard", "Learner")) for thread in threading.enumerate()), 10)

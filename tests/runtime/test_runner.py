@@ -271,9 +271,9 @@ def test_threads_make_the_same_model_as_actors(run, runner):
     job = read_job(None, {"store": "threads", "label": "ring", "id": "wine"} | inputs)
     with Runner() as alone:
         alone.run(job)
-    assert alone.crew is None
+    assert alone.pool is None
     run(source=write("small.csv", rings(100)), store="started")
-    with mock.patch.object(runner.crew, "shards", runner.crew.shards[:1]):
+    with mock.patch.object(runner.pool, "shards", runner.pool.shards[:1]):
         about = run(**inputs, id="wine")
     assert about["rows"] == status(Store("threads"))["rows"]
     assert np.array_equal(load("store").predict_proba(TEST), load("threads").predict_proba(TEST))
@@ -291,7 +291,7 @@ def test_a_dead_actor_is_replaced_and_every_row_counts_once(run, runner, victim,
     def strike(phase, read, version):
         if read and phase.name in to_strike:
             to_strike.remove(phase.name)
-            ray.kill(runner.crew.shards[0] if victim == "shard" else runner.crew.learner)
+            ray.kill(runner.pool.shards[0] if victim == "shard" else runner.pool.learner)
 
     about = run(strike, source=write("s.parquet", rings(300_000)), target=write("t.parquet", target))
     assert about["rows"] == {"source": 300_000, "target": 300_000, "labelled": 300, "rejected": 0}

@@ -9,8 +9,8 @@ from tlstream.query.status import job_state
 from tlstream.runtime.committing.checkpoint import Checkpoint
 from tlstream.runtime.committing.publisher import Publisher
 from tlstream.runtime.planning.settings import Job
-from tlstream.runtime.workers.crew import Crew
 from tlstream.runtime.workers.hosts import Threads
+from tlstream.runtime.workers.pool import WorkerPool
 from tlstream.store.backends import Pace
 from tlstream.store.store import Store
 from tlstream.store.waiting.posts import Posts
@@ -27,7 +27,7 @@ def learn_posted(uri: str, stop: threading.Event) -> None:
     store, said = Store(uri), None
     pace = Pace(store.files, LOOK_SECONDS)
     with Threads() as hosts:
-        learner = PostLearner(store, Crew(hosts, workers=0))
+        learner = PostLearner(store, WorkerPool(hosts, workers=0))
         while not stop.wait(LOOK_SECONDS):
             try:
                 if pace.due():
@@ -41,8 +41,8 @@ def learn_posted(uri: str, stop: threading.Event) -> None:
 class PostLearner:
     """A writer that never stands in a job's way: its heartbeat repeats the last job's end, so the next takes over."""
 
-    def __init__(self, store: Store, crew: Crew) -> None:
-        self.store, self.crew, self.posts = store, crew, Posts(store)
+    def __init__(self, store: Store, pool: WorkerPool) -> None:
+        self.store, self.pool, self.posts = store, pool, Posts(store)
         self.publisher: Publisher | None = None
         self.learned = 0
         """The last post known to be in the latest version."""
@@ -75,5 +75,5 @@ class PostLearner:
         except ClaimLostError:
             return None
         state = Checkpoint(self.store, Job(store=self.store.uri))
-        self.crew.ask_learner("begin", state.job, state.schema, state.parts["model"], True)
-        return Publisher(state, self.crew, writer)
+        self.pool.ask_learner("begin", state.job, state.schema, state.parts["model"], True)
+        return Publisher(state, self.pool, writer)

@@ -19,8 +19,8 @@ from tlstream.runtime.planning.settings import Job
 from tlstream.runtime.planning.sizing import choose_workers, local_cpus, needs_ray, unread_rows
 from tlstream.runtime.planning.warmup import WarmUp, warm_up
 from tlstream.runtime.workers.cluster import joined_ray, private_ray
-from tlstream.runtime.workers.crew import Crew
 from tlstream.runtime.workers.hosts import ActorLost, Threads
+from tlstream.runtime.workers.pool import WorkerPool
 from tlstream.store.store import Store
 from tlstream.store.writer import ClaimLostError, Writer
 
@@ -32,7 +32,7 @@ MOST_RESTARTS = 5
 class Runner(ExitStack):
     """Holds Ray and the actors from the first job that needs them until it is closed, so later jobs start at once."""
 
-    crew: Crew | None = None
+    pool: WorkerPool | None = None
 
     def run(self, job: Job, meter: Meter = lambda phase, read, version: None) -> None:
         """Learn until the inputs end or a signal comes. The store is not touched until the input has been checked."""
@@ -45,10 +45,10 @@ class Runner(ExitStack):
             starting.enter_context(announced(store))
             start = warm_up(state)
             rival.refuse_if_alive(wait=False)
-            crew = self.crew or self._hire(state, start, running)
+            pool = self.pool or self._start_pool(state, start, running)
             while True:
                 try:
-                    _prepare(crew, state, start)
+                    _prepare(pool, state, start)
                     if writer is None:
                         writer = _claim(store, rival)
                         running.enter_context(stopping_on_signals(stop))
@@ -56,19 +56,19 @@ class Runner(ExitStack):
                         starting.close()
                     # The last writer may have committed again between the loading and the claim.
                     if writer.version == (state.latest or 0):
-                        return Session(state, start.feeds, crew, heart, stop, meter).run()
+                        return Session(state, start.feeds, pool, heart, stop, meter).run()
                 except ActorLost as error:
                     progressed = writer is not None and writer.version != (state.latest or 0)
                     restarts = 1 if progressed else restarts + 1
                     if stop.is_set() or restarts > MOST_RESTARTS:
                         raise JobError(f"the learner died ({error}); run the job again to resume") from None
                     log.warning("the learner died; a new one goes on from the last snapshot")
-                    crew.replace_learner()
+                    pool.replace_learner()
                     if progressed:
                         job = job.model_copy(update={"from_version": None})
                 state, start = _reload(store, job, stop)
 
-    def _hire(self, state: Checkpoint, start: WarmUp, running: ExitStack) -> Crew:
+    def _start_pool(self, state: Checkpoint, start: WarmUp, running: ExitStack) -> WorkerPool:
         """Actors stay with the runner, and threads go with the `running` job."""
         job, unread = state.job, unread_rows(state, start.feeds)
         if address := job.address or os.environ.get("RAY_ADDRESS"):
@@ -77,14 +77,14 @@ class Runner(ExitStack):
         else:
             workers = choose_workers(job.workers, local_cpus(), unread, "this machine")
             if not needs_ray(state, workers, unread):
-                return Crew(running.enter_context(Threads()), workers=1)
+                return WorkerPool(running.enter_context(Threads()), workers=1)
             log.info("starting a private Ray with %d worker%s", workers, "s" * (workers > 1))
             self.enter_context(private_ray(workers + 1))
 
         from tlstream.runtime.workers.actors import Actors
 
-        self.crew = Crew(Actors(private=not address), workers)
-        return self.crew
+        self.pool = WorkerPool(Actors(private=not address), workers)
+        return self.pool
 
 
 def _claim(store: Store, rival: Rival) -> Writer:
@@ -108,15 +108,15 @@ def _reload(store: Store, job: Job, stop: threading.Event) -> tuple[Checkpoint, 
                 raise
 
 
-def _prepare(crew: Crew, state: Checkpoint, start: WarmUp) -> None:
+def _prepare(pool: WorkerPool, state: Checkpoint, start: WarmUp) -> None:
     # Text that can be no class of this label is refused before the store is claimed.
     named_classes(state.job, state.schema)
-    crew.ask_learner("begin", state.job, state.schema, state.parts.get("model"), is_live(state.job, start.feeds))
+    pool.ask_learner("begin", state.job, state.schema, state.parts.get("model"), is_live(state.job, start.feeds))
     if start.samples:
-        state.parts["seeds"], choices = crew.ask_learner("seed_sources", start.samples, state.parts.get("seeds"))
+        state.parts["seeds"], choices = pool.ask_learner("seed_sources", start.samples, state.parts.get("seeds"))
         for choice in choices:
             log.info("source %s", choice)
-    crew.check_sight(start.feeds)
+    pool.check_sight(start.feeds)
 
 
 @contextmanager

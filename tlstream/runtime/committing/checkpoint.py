@@ -25,7 +25,7 @@ log = logging.getLogger("tlstream")
 
 
 class Checkpoint:
-    """The driver's side of a job's state. Learners stay packed here: only the crew opens them."""
+    """The driver's side of a job's state. Learners stay packed here: only the workers open them."""
 
     schema: Schema
     join: Join

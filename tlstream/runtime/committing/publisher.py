@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tlstream.errors import JobError
 from tlstream.runtime.committing.checkpoint import Checkpoint
-from tlstream.runtime.workers.crew import Crew
+from tlstream.runtime.workers.pool import WorkerPool
 from tlstream.runtime.workers.reports import Arrival
 from tlstream.store.waiting.columns import features
 from tlstream.store.waiting.keys import keys_of
@@ -22,8 +22,8 @@ PRUNE_GAP = 2.0
 
 
 class Publisher:
-    def __init__(self, state: Checkpoint, crew: Crew, writer: Writer) -> None:
-        self.state, self.join, self.crew, self.writer = state, state.join, crew, writer
+    def __init__(self, state: Checkpoint, pool: WorkerPool, writer: Writer) -> None:
+        self.state, self.join, self.pool, self.writer = state, state.join, pool, writer
         self.version: int | None = None
         """The last that this has committed."""
         self.committed_at, self._pruned_at = time.monotonic(), 0.0
@@ -64,12 +64,12 @@ class Publisher:
             sample = features(rows.take(np.sort(chosen)), self.join.width)
         if count or batches or sites:
             self._await_learner()
-            self._absorbing = self.crew.tell_learner("absorb", sample, count, sites, batches)
+            self._absorbing = self.pool.tell_learner("absorb", sample, count, sites, batches)
             self.new_labels |= bool(batches)
             self.state.changed = True
 
     def finish_refit(self) -> None:
-        self.state.changed |= self.crew.ask_learner("finish_refit")
+        self.state.changed |= self.pool.ask_learner("finish_refit")
 
     def _await_learner(self) -> None:
         """While it is behind, no report is taken, and so no shard reads on."""
@@ -80,7 +80,7 @@ class Publisher:
     def commit(self, lag: dict[str, int]) -> None:
         # 1. Let the learner finish with all that has been booked, so that model and ledger describe the same rows.
         self._await_learner()
-        model, about = self.crew.ask_learner("snapshot", set(self.writer.paths))
+        model, about = self.pool.ask_learner("snapshot", set(self.writer.paths))
         # 2. Write the files and then the manifest, which is the moment of commit.
         try:
             self.version = self.state.commit(self.writer, model, about, lag)

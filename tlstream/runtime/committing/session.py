@@ -20,7 +20,7 @@ from tlstream.runtime.joining.files import keys_in, read_labels
 from tlstream.runtime.planning.classes import class_named, unknown_class
 from tlstream.runtime.planning.phases import Phase, is_live, phases
 from tlstream.runtime.planning.settings import seconds
-from tlstream.runtime.workers.crew import Crew
+from tlstream.runtime.workers.pool import WorkerPool
 from tlstream.runtime.workers.reports import Feed, Report
 from tlstream.store.backends import Pace
 from tlstream.store.waiting.columns import stacked
@@ -40,11 +40,17 @@ STOP_SECONDS = 10
 
 class Session:
     def __init__(
-        self, state: Checkpoint, feeds: list[Feed], crew: Crew, heart: Heartbeat, stop: threading.Event, meter: Meter
+        self,
+        state: Checkpoint,
+        feeds: list[Feed],
+        pool: WorkerPool,
+        heart: Heartbeat,
+        stop: threading.Event,
+        meter: Meter,
     ) -> None:
-        self.state, self.feeds, self.crew, self.heart, self.stop, self.meter = state, feeds, crew, heart, stop, meter
+        self.state, self.feeds, self.pool, self.heart, self.stop, self.meter = state, feeds, pool, heart, stop, meter
         self.job, self.ledger, self.join = state.job, state.ledger, state.join
-        self.publisher = Publisher(state, crew, heart.writer)
+        self.publisher = Publisher(state, pool, heart.writer)
         accepted = {key: account.rows for key, account in self.ledger.accounts.items()}
         self.guard = RejectGuard(self.job.max_rejected, feeds, accepted)
         self.live = is_live(self.job, feeds)
@@ -109,9 +115,9 @@ class Session:
         return self.ledger.accounts[feed.key].positions_read < (feed.input.size(feed.mark) or 0)
 
     def _read(self, phase: Phase) -> None:
-        orders = partial(self.state.orders, phase, len(self.crew.shards))
+        orders = partial(self.state.orders, phase, len(self.pool.shards))
         read, give_up_at, self.news = 0, None, {}
-        for item in self.crew.reports(orders, self.ledger.has_room, self.stop.is_set, phase.in_order):
+        for item in self.pool.reports(orders, self.ledger.has_room, self.stop.is_set, phase.in_order):
             if item:
                 self._accept(*item)
                 read += item[1].read
@@ -194,8 +200,8 @@ class Session:
                 if not wait and time.monotonic() < self.next_merge:
                     return
                 self.merge_began, self.merge_is_stale = time.monotonic(), False
-                self.crew.ask_learner("start_merge", self.state.shards())
-            if not self.crew.ask_learner("finish_merge", wait, untouched):
+                self.pool.ask_learner("start_merge", self.state.shards())
+            if not self.pool.ask_learner("finish_merge", wait, untouched):
                 return
             self.next_merge = self.merge_began + 10 * (time.monotonic() - self.merge_began)
             self.merge_began, self.ledger.merged = None, not self.merge_is_stale

@@ -1,4 +1,4 @@
-"""Where shards and the learner live: what a crew needs of such a place, and the one in the driver's own process."""
+"""Where shards and the learner live: what a worker pool needs of such a place, and the one in the driver."""
 
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack

@@ -30,7 +30,7 @@ class _Replacement(NamedTuple):
     deadline: float
 
 
-class Crew:
+class WorkerPool:
     def __init__(self, hosts: Hosts, workers: int) -> None:
         self.hosts = hosts
         self.learner = self._new_learner()
