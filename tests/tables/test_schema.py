@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from tlstream import state
 from tlstream.errors import InputError
+from tlstream.store.records import tree
 from tlstream.tables import kinds
 from tlstream.tables.frames import to_arrow
 from tlstream.tables.schema import Roles, infer_schema
@@ -323,7 +323,7 @@ RICH = schema_of(rich())
 
 def restored(schema):
     leaves = []
-    return state.restore(state.flatten(schema, lambda leaf: leaves.append(leaf) or len(leaves) - 1), leaves.__getitem__)
+    return tree.restore(tree.flatten(schema, lambda leaf: leaves.append(leaf) or len(leaves) - 1), leaves.__getitem__)
 
 
 def test_described_rows_encode_to_the_same_numbers():

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from tlstream.errors import InputError
-from tlstream.state import stored
 from tlstream.tables.encoders.sparse import LIBSVM_COLUMNS
 from tlstream.tables.names import key, no_column, resolve
 
@@ -12,7 +11,6 @@ TYPES = ("number", "category", "date", "duration")
 """What the user may say that a column holds."""
 
 
-@stored("Roles")
 @dataclass(frozen=True)
 class Roles:
     """Columns by name or position. `features` and `ignore` also take a nested object's name, or a pattern like `f*`."""

@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tlstream.errors import InputError
-from tlstream.state import stored
 from tlstream.tables import values
 from tlstream.tables.encoders.columns import Incumbent, Site
 from tlstream.tables.encoders.features import Features, Matrix, Tally
@@ -48,7 +47,6 @@ class Encoded:
     """The name of each row's site, if the schema has a site and the table has its column."""
 
 
-@stored("Schema")
 class Schema:
     """What each column is for, and how it becomes numbers. Made by `infer_schema`."""
 

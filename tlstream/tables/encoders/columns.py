@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from tlstream.state import stored
 from tlstream.tables import kinds, values
 from tlstream.tables.encoders import dates, durations
 from tlstream.tables.encoders.lists import Vector
@@ -30,7 +29,6 @@ def _readable(column: np.ndarray) -> pa.Array:
     return pa.array(np.where(column == np.rint(column), column, short), mask=np.isnan(column))
 
 
-@stored("NumberColumns")
 class Numbers:
     """All the numeric columns, as one block.
 
@@ -50,7 +48,6 @@ class Numbers:
         return {name: _readable(column) for name, column in zip(self.names, X.T, strict=False)}
 
 
-@stored("CategoryColumn")
 class Category:
     """One column of codes: a value's place among the `known`, or else its hash.
 
@@ -108,7 +105,6 @@ class Category:
         return pa.array([None if np.isnan(code) else word(int(code)) for code in X[:, 0]], pa.string())
 
 
-@stored("DateColumn")
 class Date:
     """A date or a time, as one column for each of its `parts`, which are keys of `dates.PARTS`.
 
@@ -169,7 +165,6 @@ class _Scalar:
         return np.isnan(numbers), bad
 
 
-@stored("DurationColumn")
 class Duration(_Scalar):
     """A length of time or a time of day, such as 1:05:30, in seconds. `minutes_first` is how to read 12:34."""
 
@@ -186,7 +181,6 @@ class Duration(_Scalar):
         return pa.array([None if np.isnan(length) else durations.written(length) for length in X[:, 0]], pa.string())
 
 
-@stored("SiteColumn")
 class Site(_Scalar):
     """The place that a row comes from, as `kinds.site_codes`."""
 
@@ -206,7 +200,6 @@ class Site(_Scalar):
         return pa.array([named.get(code) for code in X[:, 0].tolist()], pa.string())
 
 
-@stored("IncumbentColumn")
 class Incumbent(_Scalar):
     """A score from the model that the user already has."""
 

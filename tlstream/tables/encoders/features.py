@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from tlstream.state import stored
 from tlstream.tables import kinds, values
 from tlstream.tables.encoders import dates
 from tlstream.tables.encoders.columns import Date, Duration, Encoder, Incumbent, Numbers, Site
@@ -41,7 +40,6 @@ class Tally:
             self.refuse(bad, name, fault)
 
 
-@stored("Features")
 class Features:
     """The encoded columns, in order: the numbers, the other columns, the gaps between dates, and sparse entries.
 

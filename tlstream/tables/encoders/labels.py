@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from tlstream.errors import InputError
-from tlstream.state import stored
 from tlstream.tables import values
 from tlstream.tables.limits import MAX_CLASSES, MAX_MAGNITUDE
 
@@ -29,7 +28,6 @@ _FAULTS = {
 }
 
 
-@stored("MeasuredLabel")
 class Measure:
     """A label to regress on."""
 
@@ -47,7 +45,6 @@ class Measure:
         return pa.array(y, pa.float64())
 
 
-@stored("ClassLabel")
 class Classes:
     """A label whose values are classes. `kind` is their type in `y`; `arrow` is their type in predictions."""
 

@@ -4,7 +4,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tlstream.state import stored
 from tlstream.tables import kinds, values
 from tlstream.tables.limits import MAX_MAGNITUDE
 
@@ -27,7 +26,6 @@ def number_lists(column: values.Column) -> tuple[np.ndarray, np.ndarray]:
     return np.where(wrong, -1, lengths), values.numbers(array.flatten())
 
 
-@stored("VectorColumn")
 class Vector:
     """A list of numbers of one length, such as an embedding."""
 

@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from tlstream.state import stored
 from tlstream.tables import values
 from tlstream.tables.encoders.lists import number_lists
 from tlstream.tables.limits import MAX_MAGNITUDE, MAX_SPARSE_INDICES
@@ -31,7 +30,6 @@ def entries(indices: values.Column, numbers: values.Column) -> tuple[np.ndarray,
     return counts, index.astype(np.int64), data, bad
 
 
-@stored("SparseColumns")
 class Sparse:
     """One column for each index that the sample held, and some that all other indices hash into.
 
