@@ -185,6 +185,12 @@ def test_words_among_numbers_cost_no_row(cells, csv):
     assert "c" in schema.columns and not schema.encode(table).bad
 
 
+@pytest.mark.parametrize("junk", [np.full(N, np.inf), ["error"] * N])
+def test_a_broken_target_does_not_turn_amounts_into_categories(junk):
+    schema = infer_schema(Roles(), [pa.table({"c": NOISE})], [target := pa.table({"c": junk})])
+    assert summary.kinds_of(schema) == {"c": ["number"]} and len(schema.encode(target).bad) == N
+
+
 def test_a_typo_in_a_file_is_a_bad_row_and_in_python_a_gap_even_outside_the_sample(monkeypatch):
     schema, table = settled(["1.2.3", *NOISE[1:].astype(str)])
     assert list(schema.encode(table).bad) == [0]

@@ -46,7 +46,9 @@ def number(column: Column) -> Verdict | None:
     """None if the column is words or codes only."""
     numbers = column.numbers
     seen = numbers[np.abs(numbers) <= MAX_MAGNITUDE]
-    if 2 * len(seen) <= np.count_nonzero(~np.isnan(numbers)):
+    if _is_broken_somewhere(column):
+        return Reading(number=True, lenient=column.keeps_rows)
+    if _mostly_words(numbers):
         return None
     if column.is_text and column.share("(?i)^(yes|no)$") == 1:
         return None
@@ -72,6 +74,23 @@ def number(column: Column) -> Verdict | None:
     if _lie_in_these_years(seen):
         return replace(plain, other=times.date(column).other)
     return _with_codes(column, plain) if whole or (plain.lenient and len(np.unique(seen)) <= FEW_VALUES) else plain
+
+
+def _mostly_words(numbers: np.ndarray) -> bool:
+    written = numbers[~np.isnan(numbers)]
+    return bool(len(written) and np.mean(np.abs(written) > MAX_MAGNITUDE) >= 0.5)
+
+
+def _is_broken_somewhere(column: Column) -> bool:
+    """Whether an input has mostly no numbers where its type, or another input's fractions, show that numbers belong.
+
+    Its rows must be rejected, or a broken export would turn the column into categories for the life of the store.
+    """
+    inputs = list(zip(column.parts, column.pieces, strict=True))
+    broken = [part for part, piece in inputs if _mostly_words(piece)]
+    sound = [piece[np.isfinite(piece)] for _, piece in inputs if not _mostly_words(piece)]
+    typed = any(values.is_number(part.type) for part in broken)
+    return bool(broken) and (typed or any(np.any(piece != np.rint(piece)) for piece in sound))
 
 
 def is_binary(numbers: np.ndarray) -> bool:
@@ -127,8 +146,7 @@ def _lie_in_these_years(seen: np.ndarray) -> bool:
 
 def _counts_rows(column: Column) -> bool:
     """Whether whole numbers count the rows of the largest input, in order or shuffled."""
-    pieces = np.split(column.numbers, np.cumsum([len(part) for part in column.parts])[:-1])
-    seen = max((piece[np.abs(piece) <= MAX_MAGNITUDE] for piece in pieces), key=len)
+    seen = max((piece[np.abs(piece) <= MAX_MAGNITUDE] for piece in column.pieces), key=len)
     if len(seen) < ENOUGH_ROWS or len(np.unique(seen)) < len(seen):
         return False
     in_order, room = abs(np.corrcoef(seen - seen[0], np.arange(len(seen)))[0, 1]) > 0.999, np.ptp(seen) + 1

@@ -61,6 +61,11 @@ class Column:
     def numbers(self) -> np.ndarray:
         return np.concatenate([np.empty(0), *(values.numbers(part, truths=True) for part in self.parts)])
 
+    @property
+    def pieces(self) -> list[np.ndarray]:
+        """The `numbers` of each input."""
+        return np.split(self.numbers, np.cumsum([len(part) for part in self.parts])[:-1])
+
     @cached_property
     def strings(self) -> pa.Array:
         return values.present(pa.concat_arrays([pa.array([], pa.string()), *map(values.text, self.parts)]))
