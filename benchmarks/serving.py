@@ -33,10 +33,8 @@ from starlette.routing import Route
 from benchmarks import datasets
 from benchmarks.figures import IMAGES, publish, table
 from tlstream.demo.wine import Demo
-from tlstream.report.page import write_report
 from tlstream.serving.server import listen, web_server
 from tlstream.serving.service import SMALL_BODY
-from tlstream.store.store import Store
 
 TLSTREAM = [sys.executable, "-m", "tlstream"]
 PEER = "LightGBM, 200 trees"
@@ -46,6 +44,8 @@ LOADS = [(1, 1), (1, 8), (1, 64), (1000, 1), (1000, 8)]
 
 ROUNDS, SECONDS = 3, 1.0
 DEMO_SEEDS, CLICKS = 5, 31
+DEMO_COUNTS = (0, 8, 16, 32, 64, 128)
+"""These go on past the demo's own, to show the source's lead shrink."""
 TIMED_CLICK = """async answer => {
     const text = id => document.getElementById(id).textContent, before = {row: text("row"), labelled: text("labelled")};
     const start = performance.now(), times = [];
@@ -189,7 +189,7 @@ def status_start(store):
 
 
 def demo(folder):
-    rounds = [list(Demo(folder / f"wine-{seed}", seed).run(workers=None)) for seed in range(DEMO_SEEDS)]
+    rounds = [list(Demo(folder / f"wine-{seed}", seed).run(DEMO_COUNTS, workers=None)) for seed in range(DEMO_SEEDS)]
     means = np.mean(np.array(rounds, float), axis=0)
     lines = [
         [f"{labels:.0f}", *("" if np.isnan(share) else f"{share:.1%}" for share in shares), f"{saved:.0f}"]
@@ -200,18 +200,19 @@ def demo(folder):
 
 def in_a_browser(folder):
     """The pictures of the demo's report and page, and how soon that page answers a click."""
-    write_report(Store(folder / "wine-0"), folder / "report.html")
-    answers = csv.read_csv(folder / "wine-0-files" / "answers.csv").to_pydict()
+    wine = Demo(folder / "wine", seed=0)
+    list(wine.run(workers=None))
+    answers = csv.read_csv(wine.folder / "answers.csv").to_pydict()
     truth = dict(zip(answers["id"], answers["good"], strict=True))
-    with sync_playwright() as playwright, serving(folder / "wine-0", "--learn") as port:
+    with sync_playwright() as playwright, serving(wine.store, "--learn") as port:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1120, "height": 800})
-        page.goto((folder / "report.html").as_uri())
+        page.goto(wine.report().as_uri())
         last = page.locator("#confusion").bounding_box()
         top = {"x": 0, "y": 0, "width": 1120, "height": last["y"] + last["height"] + 11}
         page.screenshot(path=IMAGES / "report.png", full_page=True, clip=top)
 
-        page.set_viewport_size({"width": 820, "height": 600})
+        page.set_viewport_size({"width": 820, "height": 620})
         page.goto(f"http://127.0.0.1:{port}/label")
         times = []
         for _ in range(CLICKS):

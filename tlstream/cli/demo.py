@@ -36,6 +36,7 @@ def demo(
         print(f"{labels:10}{ours:11.1%}{source_only:13.1%}{alone:>11}{roughly(saved):15}", flush=True)
     print("\n'White only' is an SVM. 'Red only' is the better of an SVM and logistic regression, as a mean over")
     print("many draws of the labels. 'Labels saved' is how many more labels that needs to match tlstream.")
+    print("The source matters most while labels are few: 'red only' catches up as they grow.")
     if score := scored(Facts.of(status(Store(store))["model"])):
         estimate = "{:.1%} (likely {:.1%} to {:.1%})".format(score["value"], *score["interval"])
         print(f"\nA real job has no rows to spare, so the report estimates that last {ours:.1%} from the job's own")

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +24,7 @@ from tlstream.store.waiting import offers, posts
 from tlstream.store.writer import check_writable
 from tlstream.tables.output import write_tables
 
-LABEL_COUNTS = (0, 8, 16, 32, 64)
+LABEL_COUNTS = (0, 8, 16, 32)
 MARKER = ".demo"
 STORE_FOLDERS = ("versions", "data", "writers", "asked", offers.FOLDER, posts.FOLDER)
 
@@ -79,12 +79,12 @@ class Demo:
             folder.mkdir(0o700, parents=True, exist_ok=True)
             (folder / MARKER).touch()
 
-    def run(self, workers: int | None = 1) -> Iterator[Round]:
+    def run(self, counts: Sequence[int] = LABEL_COUNTS, workers: int | None = 1) -> Iterator[Round]:
         """A job this small needs no Ray, but with a worker the demo is also the check that Ray works here."""
         job_file, test = self._write_job(), arrays(self.held_out)
         source_only, alone = accuracy(SVC(), arrays(self.white), test), TargetOnly(arrays(self.stream), test, self.seed)
         with Runner() as runner:
-            for count in LABEL_COUNTS:
+            for count in counts:
                 tasted = self.stream.slice(0, count)
                 write_tables([tasted.select(["id", "good"])], str(self.folder / "labels.csv"))
                 runner.run(read_job(job_file, {"workers": workers}))

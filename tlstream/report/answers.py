@@ -180,7 +180,7 @@ def _more_labels(status: Facts) -> Answer:
     sentence = f"Another {model['labels']:,} labels, twice as many in all, are likely to {effect}."
     evidence = []
     if _noise(score) > (VAGUE_POINTS if accuracy else VAGUE_SHARE * error):
-        short = "A little" if short == "Hardly" else short
+        short = "For a surer score" if short == "Hardly" else short
         evidence.append("They would make the score itself surer.")
     if unlabelled < model["labels"]:
         evidence.append(f"Only {count(unlabelled, 'target row', 'is/are')} without a label.")

@@ -15,6 +15,8 @@ BARS = 12
 LEGEND_NAME = 40
 SHORT = 170
 """The height of a chart that shares its card with a table."""
+FEWEST_POINTS = 3
+"""A line between two noisy scores looks like a trend, and is none."""
 FEWEST_STEPS = 5
 """Fewer steps with any rows are a file or two read in one go, which would make a lone spike."""
 CURVES = {
@@ -35,7 +37,7 @@ def learning_curve(model: Facts) -> Chart | None:
     """The held-out score against labels, in the units of the sentences, beside what it is compared with."""
     # A score on a handful of labels swings so far that it would flatten the rest.
     points = [p for p in model["history"] or () if p["value"] is not None and p["labels"] >= FEWEST_SCORED]
-    if len(points) < 2 or not scored(model):
+    if len(points) < FEWEST_POINTS or not scored(model):
         return None
     keys = [key for key in CURVES if np.isfinite(_column(points, key)).sum() > 1]
     keys = [key for key in keys if model["sources"] or key not in ("target_only", "no_labels")]
@@ -85,7 +87,7 @@ def weights(model: Facts, of: str) -> Chart | None:
     points = [point for point in model["history"] or () if point[of]]
     names = list(dict.fromkeys(name for point in points for name in point[of]))
     shares = np.array([[point[of][name] or 0 for point in points] for name in names], float)
-    if len(points) < 2 or not np.ptp(shares, axis=1).any():
+    if len(points) < FEWEST_POINTS or not np.ptp(shares, axis=1).any():
         return None
     order = np.argsort(-(shares.mean(axis=1) + shares[:, -1]), kind="stable")
     names, shares = [names[i] for i in order], shares[order]
