@@ -44,6 +44,10 @@ class Runner(ExitStack):
             starting = running.enter_context(ExitStack())
             starting.enter_context(announced(store))
             start = warm_up(state)
+            if not start.feeds:
+                log.warning(
+                    "%s knows of no input to read on in; name it with --source, --target or --labels", store.uri
+                )
             rival.refuse_if_alive(wait=False)
             pool = self.pool or self._start_pool(state, start, running)
             while True:

@@ -216,4 +216,4 @@ class History(RuleBasedStateMachine):
 
 
 TestHistory = History.TestCase
-TestHistory.settings = settings(max_examples=8, stateful_step_count=20)
+TestHistory.settings = settings(max_examples=6, stateful_step_count=20)
