@@ -1,6 +1,6 @@
 """The rest of the model's status in words. Each function gives None where there is nothing to say."""
 
-from tlstream.report.facts import Facts
+from tlstream.report.facts import Facts, is_biased
 from tlstream.report.phrases import count, names, percent
 from tlstream.tables.left_out import keeping
 
@@ -50,7 +50,7 @@ def site_reasons(site: Facts) -> str:
 
 
 def rare_class(model: Facts) -> str | None:
-    if not (rare := model["rare"]):
+    if not (rare := model["rare"]) or is_biased(model):
         return None
     if not rare["enough"]:
         return f"The rare class '{rare['class']}' has too few labels ({rare['positives']:,}) to be scored."

@@ -96,7 +96,7 @@ def _label_values(model: Facts) -> Iterator[Notice]:
         else:
             yield Notice("Labels", f"{text}.")
     if wild := model["set_aside"]:
-        text = f"{count(wild, 'label', 'is/are')} set aside as a placeholder or far out of range."
+        text = f"{count(wild, 'label', 'is/are')} set aside, as placeholders and values far out of range are."
         yield Notice("Labels", f"{text} To mend one, send the right label under the same id.")
     if suspects := [site["site"] for site in sites_to_watch(model) if site["suspect"]]:
         yield Notice("Labels", f"The labels from {names(suspects)} disagree with everything else, and count for less.")
