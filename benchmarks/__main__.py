@@ -8,7 +8,12 @@ from pathlib import Path
 
 SUITES = (
     "svm",
+    "business",
     "transfer",
+    "ablation",
+    "scores",
+    "sites",
+    "decisions",
     "streams",
     "kmm",
     "papers",

@@ -21,3 +21,8 @@ def publish(name, markdown):
         raise LookupError(f"no page has a place for the figures {name!r}")
     for page in pages:
         page.write_text(slot.sub(lambda found: f"{found[1]}{markdown}\n{found[2]}", page.read_text()))
+
+
+def gap(difference):
+    """In bold where we lose."""
+    return f"**{difference:+.2f}**" if difference > 0 else f"{difference:+.2f}"

@@ -5,17 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.figures import IMAGES, publish, table
+from benchmarks.figures import IMAGES, gap, publish, table
 from benchmarks.transfer.curves import COUNTS, RARE_COUNTS, measure, rare_precision
 from benchmarks.transfer.tasks import (
     CLASSIFY,
-    HELD_OUT,
-    HELD_OUT_RARE,
-    HELD_OUT_REGRESS,
+    MORE,
+    MORE_RARE,
+    MORE_REGRESS,
     MISLEADING,
     RARE,
     REGRESS,
     TASKS,
+    UNTUNED,
 )
 
 
@@ -33,10 +34,9 @@ def report(results):
     best = {task: min(peers[task].items(), key=lambda peer: peer[1].mean()) for task in TASKS}
     publish("transfer-summary", summary(results, best))
     publish("transfer-tasks", classification(CLASSIFY, results, best))
-    publish("transfer-held-out", classification(HELD_OUT, results, best))
+    publish("transfer-held-out", classification(MORE, results, best))
     publish("transfer-misleading", misleading(results, peers))
     publish("transfer-regression", regression(results, best))
-    publish("transfer-ablation", ablation(results))
     publish("transfer-log-loss", log_losses(results))
     draw(results, best)
 
@@ -60,7 +60,11 @@ ERRORS = ["tlstream", "Best peer in hindsight", "tlstream with `ask`", "That pee
 
 def summary(results, best):
     rows = []
-    for name, tasks in (("used in tuning", CLASSIFY), ("held out from tuning", HELD_OUT)):
+    for name, tasks in (
+        ("in the main set", list(CLASSIFY)),
+        ("more", list(MORE)),
+        ("of all these whose data sets were held out from tuning", UNTUNED),
+    ):
         means = np.mean([errors(task, results, best) for task in tasks], axis=0)
         rows.append([f"{len(tasks)} tasks {name}", *(f"{mean:.2f}" for mean in means)])
     return table(["Mean error in %, at 8 to 128 labels", *ERRORS], rows)
@@ -70,8 +74,17 @@ def classification(tasks, results, best):
     rows = []
     for task in tasks:
         ours, peer, asked, doubled = errors(task, results, best)
-        gap = f"**{ours - peer:+.2f}**" if ours > peer else f"{ours - peer:+.2f}"
-        rows.append([task, f"{ours:.2f}", f"{peer:.2f}", gap, f"{asked:.2f}", f"{doubled:.2f}", best[task][0]])
+        rows.append(
+            [
+                task + " (held out)" * (task in UNTUNED),
+                f"{ours:.2f}",
+                f"{peer:.2f}",
+                gap(ours - peer),
+                f"{asked:.2f}",
+                f"{doubled:.2f}",
+                best[task][0],
+            ]
+        )
     return table(["Task", *ERRORS[:2], "Gap", *ERRORS[2:], "The peer"], rows)
 
 
@@ -86,40 +99,10 @@ def misleading(results, peers):
 
 def regression(results, best):
     rows = []
-    for task in REGRESS | HELD_OUT_REGRESS:
+    for task in REGRESS | MORE_REGRESS:
         ours, peer = results[task]["loss"].mean(), best[task][1][:-1].mean()
-        held = "yes" if task in HELD_OUT_REGRESS else "no"
-        rows.append([task, held, f"{ours:.3f}", f"{peer:.3f}", f"{ours / peer:.2f}", best[task][0]])
-    return table(["Task", "Held out", *ERRORS[:2], "Ratio", "The peer"], rows)
-
-
-def ablation(results):
-    def cost(task, role):
-        return results[task].get(("without", role), results[task]["loss"]).mean() - results[task]["loss"].mean()
-
-    rows, classifying = [], CLASSIFY | HELD_OUT | MISLEADING
-    for kind, role in (key for key in results[next(iter(CLASSIFY))] if key[0] == "alone"):
-        alone = np.mean([results[task][kind, role] for task in CLASSIFY])
-        costs = [f"{np.mean([cost(task, role) for task in tasks]):+.2f}" for tasks in (CLASSIFY, HELD_OUT, MISLEADING)]
-        relative = np.mean([cost(task, role) / results[task]["loss"].mean() for task in REGRESS | HELD_OUT_REGRESS])
-        needed = [results[task]["no source", role] for task in CLASSIFY if ("no source", role) in results[task]]
-        costs.append(f"{np.mean(needed):+.2f}" if needed else "")
-        most = max(classifying, key=lambda task, role=role: cost(task, role))
-        names = ", ".join(f"`{name}`" for name in role.split(" + "))
-        rows.append([names, f"{alone:.1f}", *costs, f"{relative:+.1%}", f"{most} {cost(most, role):+.1f}"])
-    return table(
-        [
-            "Expert",
-            "Alone",
-            "Without: tuning tasks",
-            "Held out",
-            "Misleading",
-            "No source",
-            "Regression",
-            "Missed most",
-        ],
-        rows,
-    )
+        rows.append([task, f"{ours:.3f}", f"{peer:.3f}", f"{ours / peer:.2f}", best[task][0]])
+    return table(["Task", *ERRORS[:2], "Ratio", "The peer"], rows)
 
 
 def log_losses(results):
@@ -131,9 +114,9 @@ def log_losses(results):
 
 def rare(data):
     rows = []
-    for task, build in (RARE | HELD_OUT_RARE).items():
+    for task, build in (RARE | MORE_RARE).items():
         ours, theirs, mean = np.mean([rare_precision(build, data, seed) for seed in range(10)], axis=0)
-        rows.append([task + " (held out)" * (task in HELD_OUT_RARE), f"{ours:.3f}", f"{theirs:.3f}", f"{mean:.2%}"])
+        rows.append([task, f"{ours:.3f}", f"{theirs:.3f}", f"{mean:.2%}"])
     counts = ", ".join(f"{count:,}" for count in RARE_COUNTS)
     header = [f"Average precision, at {counts} labels", "tlstream", "Class-weighted logistic", "Our mean probability"]
     return table(header, rows)
@@ -151,8 +134,8 @@ def draw(results, best):
             axes.plot(COUNTS, results[task]["ask"], "o-", color="#d9730d", label="tlstream with ask")
         axes.set_xscale("log", base=2)
         axes.set_xticks(COUNTS, map(str, COUNTS))
-        axes.set_title(task + "\n(held out)" * (task in HELD_OUT | HELD_OUT_REGRESS), fontsize=10)
-        axes.set_ylabel("mean error" if task in REGRESS | HELD_OUT_REGRESS else "error %")
+        axes.set_title(task + "\n(held out)" * (task in UNTUNED), fontsize=10)
+        axes.set_ylabel("mean error" if task in REGRESS | MORE_REGRESS else "error %")
         axes.spines[["top", "right"]].set_visible(False)
     for axes in grid[len(TASKS) :]:
         axes.set_axis_off()

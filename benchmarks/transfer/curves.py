@@ -8,12 +8,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, log_loss
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.transfer.tasks import BUDGETS, CLASSIFY, HELD_OUT, TASKS, Split, loss, seeds, splits
+from benchmarks.transfer.tasks import BUDGETS, CLASSIFY, MORE, TASKS, Split, loss, seeds, splits
 from tlstream import TransferClassifier, TransferRegressor
 
 COUNTS = BUDGETS[:-1]
 ASKED_AT_ONCE = 8
-TOGETHER = (("corrected", "aligned", "linear"), ("neighbours", "self_trained", "graph", "remapped"))
 RARE_SHARE, RARE_SOURCE, RARE_COUNTS = 0.005, 10_000, (128, 1024, 4096)
 
 
@@ -32,29 +31,6 @@ def taught(model, split, ask):
             rows, waiting, used = waiting[picked], np.delete(waiting, picked), used + len(picked)
             model.partial_fit(split.X_stream[rows], split.y_stream[rows], sample_domain=-1)
         yield count
-
-
-def ablated(model, split):
-    """The loss of each role or group of roles alone, and of the blend weighed again without it."""
-    committee = model.engine_.committee
-    blocks, roles = committee.blocks(split.X_test), np.array([role for role, _ in committee.keys])
-    groups = {role: roles == role for role in roles.tolist()} | {" + ".join(g): np.isin(roles, g) for g in TOGETHER}
-    for role, members in groups.items():
-        if not members.any():
-            continue
-        for name, weights in (("alone", members / members.sum()), ("without", committee.weigh(~members))):
-            F = blocks.apply(committee.function(weights))
-            yield (name, role), loss(F if committee.classes is None else committee.classes[F.argmax(1)], split.y_test)
-
-
-def sourceless(split):
-    """`ablated`, at each count of labels, for a model that has no source."""
-    model = TransferClassifier(random_state=0).partial_fit(split.X_stream)
-    for _ in taught(model, split, ask=False):
-        blended = loss(model.predict(split.X_test), split.y_test)
-        yield from (
-            (("no source", role), value - blended) for (name, role), value in ablated(model, split) if name == "without"
-        )
 
 
 def pooled_logistic(split, count, **settings):
@@ -76,15 +52,11 @@ def measure(task, data):
     found = defaultdict(list)
     for split in splits(TASKS[task], data, seeds(task)):
         model = started(split)
-        if task in CLASSIFY | HELD_OUT:
+        if task in CLASSIFY | MORE:
             asker = copy.deepcopy(model)
             found["ask"] += [loss(asker.predict(split.X_test), split.y_test) for _ in taught(asker, split, ask=True)]
-        for name, value in sourceless(split) if task in CLASSIFY else ():
-            found[name].append(value)
         for count in taught(model, split, ask=False):
             found["loss"].append(loss(model.predict(split.X_test), split.y_test))
-            for name, value in ablated(model, split):
-                found[name].append(value)
             if task in CLASSIFY:
                 found["log loss"].append(surprise(model.classes_, model.predict_proba(split.X_test), split.y_test))
                 found["logistic log loss"].append(surprise(*pooled_logistic(split, count), split.y_test))

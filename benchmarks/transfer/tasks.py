@@ -127,8 +127,7 @@ REGRESS = {
     "wifi_position_many": wifi([13, 14], [6, 7, 23, 24]),
     "wine_score_white_red": wine_score("white", "red"),
 }
-# No default was chosen by looking at these.
-HELD_OUT = {
+MORE = {
     "gas_3_6": by_domain("gas_drift", [3], [6]),
     "surf_amazon_caltech": by_domain("office_caltech_surf", ["amazon"], ["caltech"]),
     "reviews_kitchen_electronics": by_domain("amazon_reviews", ["kitchen"], ["electronics"]),
@@ -138,7 +137,7 @@ HELD_OUT = {
     "magic_short_long": by_median("magic", 0),
     "weather_early_late": by_time("noaa_weather", 0.2, 0.8, 1.0),
 }
-HELD_OUT_REGRESS = {
+MORE_REGRESS = {
     "wifi_position_14_13": wifi([14], [13]),
     "wine_score_red_white": wine_score("red", "white"),
 }
@@ -149,15 +148,17 @@ RARE = {
     "electricity_early_late": by_time("electricity", 0.4, 0.4, 1.0),
     "a9a_early_late": by_time("a9a", 0.4, 0.4, 1.0),
 }
-HELD_OUT_RARE = {
+MORE_RARE = {
     "w8a_short_long": by_rule("w8a", lambda X, at: (short := X.sum(1) <= np.median(X.sum(1)), ~short)),
     "weather_early_late": by_time("noaa_weather", 0.3, 0.3, 1.0),
 }
-TASKS = CLASSIFY | MISLEADING | REGRESS | HELD_OUT | HELD_OUT_REGRESS
+TASKS = CLASSIFY | MISLEADING | REGRESS | MORE | MORE_REGRESS
+# No default of the correction, the trees or the experts' weights was chosen by looking at these data sets.
+UNTUNED = [task for task in CLASSIFY | MORE if task.split("_")[0] in ("surf", "reviews", "covtype", "magic", "weather")]
 
 
 def seeds(task):
-    return range(3 if task in HELD_OUT | HELD_OUT_REGRESS else 5)
+    return range(3 if task in MORE | MORE_REGRESS else 5)
 
 
 def splits(build, data, seeds):
