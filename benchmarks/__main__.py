@@ -23,6 +23,7 @@ SUITES = (
     "kafka",
     "serving",
     "settings",
+    "records",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -13,7 +13,7 @@ from benchmarks.transfer import tasks as older
 from tlstream.transfer import fitting
 from tlstream.transfer.experts.roster import OF_A_SOURCE, OF_THE_LABELS
 
-NAMES = [kind.name for kind in (*OF_A_SOURCE, *OF_THE_LABELS)]
+NAMES = list(dict.fromkeys(kind.name for kind in (*OF_A_SOURCE, *OF_THE_LABELS)))
 BLOCKS = {
     "trees": ["leaves"],
     "additive": ["novel"],
@@ -34,14 +34,14 @@ def without(model, name):
     before, model = copy.copy(fitted), copy.copy(model)
     panel = before.panel = copy.copy(fitted.panel)
     panel.active = [key for key in panel.active if key[0] != name]
-    panel.weights = panel.weights[stays] / panel.weights[stays].sum()
+    panel.weights, panel.offsets = panel.weights[stays] / panel.weights[stays].sum(), panel.offsets[stays]
     panel.blocks = {key: block for key, block in panel.blocks.items() if key not in BLOCKS.get(name, ())}
     before.learners = [expert for expert in fitted.learners if expert.name != name]
     engine = model.engine_ = copy.copy(model.engine_)
     # Trees that were boosted from the missing expert's opinion must be grown again.
     regrow = not stays.all() and any(expert.name == "target_trees" for expert in before.learners)
     with patch.object(fitting, "estimate_worth"):
-        engine.model = fitting.fit_model(panel, engine.facts(), None if regrow else before)
+        engine.model = fitting.fit_model(panel, engine.facts(), before, regrow)
     return model
 
 

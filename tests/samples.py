@@ -29,3 +29,9 @@ def blobs():
         return centres + spread * rng.normal(size=(rows, 3)) + shift, y
 
     return draw
+
+
+def weights_are_not_copies(estimator):
+    """The two of scikit-learn's checks that the `Transfer*` estimators are meant to fail."""
+    reason = "a weight is evidence, and a copy of a row is not"
+    return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")}

@@ -1,4 +1,4 @@
-"""Business tables with a natural shift, as data frames, and their protocols. docs/transfer-results.md describes them."""
+"""Business tables with a natural shift, as data frames, and their protocols (see docs/transfer-results.md)."""
 
 import json
 from pathlib import Path

@@ -9,10 +9,10 @@ from benchmarks.figures import IMAGES, gap, publish, table
 from benchmarks.transfer.curves import COUNTS, RARE_COUNTS, measure, rare_precision
 from benchmarks.transfer.tasks import (
     CLASSIFY,
+    MISLEADING,
     MORE,
     MORE_RARE,
     MORE_REGRESS,
-    MISLEADING,
     RARE,
     REGRESS,
     TASKS,

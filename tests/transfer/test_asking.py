@@ -46,3 +46,11 @@ def test_asked_labels_do_not_talk_the_blend_out_of_a_source_that_is_right(seed):
     rows = model.ask(target, 16)
     assert model.score(target, y) > 0.93
     assert model.partial_fit(target[rows], y[rows]).score(target, y) > 0.93
+
+
+def test_a_labelled_row_is_never_offered_again(model, blobs):
+    (X, y), model, asked = blobs(100, 2), copy.deepcopy(model), []
+    for _ in range(4):
+        asked += (rows := model.ask(X, 30)).tolist()
+        model.partial_fit(X[rows], y[rows], picked=True)
+    assert sorted(asked) == list(range(100))

@@ -58,3 +58,15 @@ def test_a_first_rare_label_does_not_take_a_drift_back(blobs):
     for X, _ in (blobs(1200, 1), blobs(800, 2, shift=3.0)):
         streamed(model, X, np.zeros(len(X), int), every=100)
     assert model.partial_fit(X[1:2], [1]).status()["drift"]["events"] == 1
+
+
+def test_an_unlabelled_target_that_is_sorted_by_class_is_no_drift(blobs):
+    X, y = blobs(3600, 1, shift=1.0, classes=3)
+    start, scores = TransferClassifier().fit(*blobs(400, 0, classes=3), sample_domain=0), []
+    for rows in (X, X[np.argsort(y)]):
+        model = copy.deepcopy(start)
+        for part in np.split(rows, 18):
+            model.partial_fit(part)
+        scores.append(model.score(X, y))
+    assert model.status()["drift"]["events"] == 0
+    assert scores[1] > scores[0] - 0.02

@@ -33,7 +33,8 @@ def test_any_rows_in_any_order_leave_a_model_that_answers_and_can_be_stored(kind
         X, y = ROWS[shape](rng.normal(size=(rows, width))), rng.integers(labels, size=rows)
         domain = {"source": 0, "other": 1}.get(step, -1)
         model.partial_fit(X, None if step == "rows" else y, sample_domain=domain, ids=rng.integers(100, size=rows))
-    assert len(set(model.ask(X, 3))) == min(3, rows)
+    assert len(set(model.rank(X, 3))) == min(3, rows)
+    assert set(model.ask(X, 3)) <= set(range(rows))
     json.dumps(model.status(), allow_nan=False)
     assert model.ready == any(step != "rows" for step, _, _ in steps)
     if model.ready:

@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 
 import numpy as np
 from sklearn.svm import SVC
@@ -40,6 +41,7 @@ def test_given_settings_are_kept(blobs):
 def test_primed_shards_of_a_sorted_stream_merge_with_exact_counts(blobs):
     X, y = blobs(6000, 0, classes=3, spread=0.5)
     seed = SourceSummary(plan_source(X[:300], y[:300], task="classify"), 0)
+    seed = SourceSummary(replace(seed.plan, pool_rows=2048), 0)
     seed.prime(X[:300], y[:300])
     shards = [copy.deepcopy(seed) for _ in range(3)]
     for label, shard in enumerate(shards):

@@ -243,8 +243,16 @@ def infer_from_table(roles: Roles, table: pa.Table, from_source: np.ndarray, y: 
     table, rng = flattened(table), np.random.default_rng(0)
     sides = [np.flatnonzero(from_source), np.flatnonzero(~from_source)]
     drawn = [np.sort(rng.permutation(len(rows))[:SAMPLE_ROWS]) for rows in sides]
-    source, target = ([table.take(rows[own])] if len(rows) else [] for rows, own in zip(sides, drawn, strict=True))
+    source, target = ([_taken(table, rows[own])] if len(rows) else [] for rows, own in zip(sides, drawn, strict=True))
     schema = infer_schema(roles, source, target, y[drawn[0]] if y is not None and source else None, keep_rows=True)
     if sum(map(len, drawn)) < len(table):
         schema.features.forgive(table)
     return schema
+
+
+def _taken(table: pa.Table, rows: np.ndarray) -> pa.Table:
+    """Arrow cannot take rows of the text views that Polars makes."""
+    columns = [
+        column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column for column in table.columns
+    ]
+    return pa.Table.from_arrays(columns, table.column_names, metadata=table.schema.metadata).take(rows)

@@ -18,7 +18,9 @@ from tlstream.transfer.training import VIEWED_COLUMNS
 
 CANDIDATES = 768
 CONSIDERED = 20_000
-A = dict(least=0.15, power=2.0, noise=1.0, cols=0.3, doubt=0.0)
+LEAST_STAKE = (0.3, 0.15)  # labels from the boundary alone say little of rows away from it; for each family of experts
+CLOSENESS = 2.0  # candidates are drawn by this power of their stakes
+NOISE = 1.0
 Doubt = tuple[np.ndarray, np.ndarray, np.ndarray]
 """The covariance of some rows' scores, each one's noise, and how much it matters."""
 
@@ -47,10 +49,10 @@ def ask(engine: Engine, X: Any, n: int, costs: np.ndarray | None) -> np.ndarray:
     stakes = np.ones(len(rows))
     if costs is not None and len(costs) > 1:
         top = np.sort(Batch(X[rows], engine.site_moments).in_chunks(model.answer) * costs, axis=1)
-        least = A["least"] * model.panel.kernel_share + A["cols"] * (1 - model.panel.kernel_share)
+        least = LEAST_STAKE[1] * model.panel.kernel_share + LEAST_STAKE[0] * (1 - model.panel.kernel_share)
         stakes = 1 - (top[:, -1] - top[:, -2]) / top.sum(axis=1) + least
     # Drawn in proportion to the stakes, without replacement.
-    order = np.argsort(rng.exponential(size=len(rows)) / stakes ** A["power"])[: max(CANDIDATES, 2 * n)]
+    order = np.argsort(rng.exponential(size=len(rows)) / stakes**CLOSENESS)[: max(CANDIDATES, 2 * n)]
     rows, stakes = rows[order], stakes[order]
     return _in_rounds(rows, n, lambda at: (*_doubt(model, Batch(X[rows[at]], engine.site_moments)), stakes[at]))
 
@@ -66,7 +68,7 @@ def _doubt(model: Model, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         covariance += own @ own.T * (codes[:, None] == codes)
     F = model.latent(batch, rows)
     curvature = model.likelihood.step(F, model.likelihood.answer(F, rows.start))[1]
-    return covariance, A["noise"] * model.posterior.noise * rows.scale**2 / curvature
+    return covariance, NOISE * model.posterior.noise * rows.scale**2 / curvature
 
 
 def _in_rounds(rows: np.ndarray, n: int, describe: Callable[[np.ndarray], Doubt]) -> np.ndarray:

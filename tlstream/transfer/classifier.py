@@ -110,7 +110,7 @@ class TransferClassifier(ClassifierMixin, TransferEstimator):
     def check_costs(self) -> None:
         """Refuse a cost for a class that does not exist. Without a source or an incumbent, it may be yet to come."""
         self._costs()
-        if self.engine_.sources or len(np.atleast_1d(self.engine_.declared)):
+        if self.engine_.sources or len(self.engine_.declared):
             for name in (name for name in self.costs or () if self._place(name) is None):
                 known = ", ".join(map(self._spelled, self.classes_.tolist()[:10]))
                 raise InputError(f"there is a cost for the class {name!r}, but the classes are {known}")

@@ -19,7 +19,7 @@ from tlstream.transfer.training import KERNEL_ROWS, VIEWED_COLUMNS
 BLOCK = 400  # rows that are compared at a time
 FLOOR = 0.02  # the least squared MMD that counts, with a kernel about as wide as the data
 WANDER = 5.0  # times the usual distance between one block and the next
-CLASS_MIX, NARROWER = 0.5, 0.7  # see `changes_class_mix`
+CLASS_MIX, NARROWER = 0.5, 0.6  # see `changes_class_mix`
 SPANS = (12, 24, 48, 96, 192)
 IN_ORDER = 4  # labels
 EVIDENCE = 11.0  # a log likelihood ratio
@@ -104,7 +104,7 @@ def changes_class_mix(block: Any, before: Any, source: Pool, kinds: np.ndarray |
     missed = nnls(np.vstack([steps, -steps]).T, step, maxiter=100 * len(steps))[1]
 
     def along(X: np.ndarray) -> float:
-        return float((X / unit @ steps.T).var(axis=0).sum() / ((X / unit).var(axis=0).sum() + 1e-300))
+        return float((X / unit @ steps.T).var(axis=0).sum())
 
     return bool(missed**2 <= (1 - CLASS_MIX) * (step @ step) and along(new) < NARROWER * along(S))
 

@@ -114,7 +114,7 @@ class DrivenEstimator(BaseEstimator):
         return ask(self.engine_, X, min(n, X.shape[0]), self._costs()) if n and X.shape[0] else np.empty(0, int)
 
     def status(self) -> dict[str, Any]:
-        """The score on held-out labels, the experts' weights, drift and warnings, as JSON data. See docs/transfer.md."""
+        """The score on held-out labels, the weights, drift and warnings as JSON data; see docs/transfer.md."""
         schema = self._begun().schema_
 
         def origin(column: int) -> str:

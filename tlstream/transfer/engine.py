@@ -1,8 +1,9 @@
-"""When each part of the model is refitted, and on which thread."""
+"""Keep the model up to date with what has been heard, and answer from it."""
 
 import copy
+from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -17,42 +18,22 @@ from tlstream.transfer.experts.incumbent import Incumbent
 from tlstream.transfer.experts.svm import SourceSVM
 from tlstream.transfer.facts import FADE, SAMPLE, Heard
 from tlstream.transfer.features.batch import Batch
-from tlstream.transfer.features.design import Design, of_kind
+from tlstream.transfer.features.design import Design
 from tlstream.transfer.fitting import Facts, fit_model
 from tlstream.transfer.labels.log import WINDOW, LabelBatch
 from tlstream.transfer.model import Model, Tested
 from tlstream.transfer.panel import Panel
+from tlstream.transfer.schedule import NOTHING, PANEL, POSTERIOR, Progress
 from tlstream.transfer.scoring.curve import curve_point
-from tlstream.transfer.training import Training, coded
+from tlstream.transfer.scoring.validation import NEEDED
+from tlstream.transfer.training import Training
 
-SOURCE_GROWTH = 1.1  # of any class of a source; its SVM is always current, and the other experts wait for this
-SAMPLE_GROWTH, FULL_SAMPLE_GROWTH = 2.5, 10.0
-TREES_LAST = 100_000  # target rows for which the sources' trees are kept through drift
-EXPERTS_GROWTH, MOST_UNLEARNED = 0.4, 32_768  # new labels, as a share and at most, at which their experts are refitted
-FIT_GROWTH, MOST_STEPS = 1 / 8, 512  # the same for the correction, which takes Kalman steps in between
-EXACT_UNTIL = 512  # labels; up to here, one corrected label refits their experts
 TESTED = 256  # of a large batch, this many labels are put to the model that has not seen them
 OUTDATED = 6.0  # how many labels all earlier ones count for when the labels have changed meaning
 COVERAGE, COVERAGE_ROWS = 0.9, 500
 POINTS = 200
-POSTERIOR, EXPERTS, PANEL = 1, 2, 3
-
-
-@stored("Progress")
-@dataclass(frozen=True)
-class Progress:
-    """How far the facts had come when each part of the model was fitted. A pair is a serial and a count of edits."""
-
-    classes: np.ndarray | None = None
-    sources: dict[str, dict[Any, int]] = field(default_factory=dict)
-    resets: int = 0
-    target_rows: int = 0
-    trees: tuple[int, int] = (0, 0)
-    """The size of the sample, and the rows observed."""
-    experts: tuple[int, int] = (0, 0)
-    posterior: tuple[int, int] = (0, 0)
-    serial: int = 0
-    """The first label that the model has not taken in."""
+CENSUS_SHARE, CENSUS_ROWS = 0.5, 200
+FRESH_ROWS = 5000  # for this long, a drift counts as current
 
 
 @stored("TransferEngine")
@@ -63,7 +44,8 @@ class Engine(Heard):
         self.learner_design: Design | None = None
         """The columns that `learner` sees, which are settled by the first rows that it is fitted to."""
         self.model: Model | None = None
-        self.progress, self.history = Progress(), []
+        self.progress = Progress()
+        self.history: list[dict[str, Any]] = []
         self.tested = np.empty((0, 2))
         """The serial and loss of the latest labels since the last drift, from the model that had not seen them."""
         self.covered = np.empty(0, bool)
@@ -86,72 +68,30 @@ class Engine(Heard):
         if not (self.sources or self.log.count or (self._incumbent_columns.size and len(self.sample))):
             self.model, self.progress = None, Progress()
             return
-        model = self.model if np.array_equal(self.progress.classes, self._classes()) else None
+        model = self.model if self._has_the_classes(self.progress) else None
         new = self.log.rows(self.progress.serial)
         tested = self._test(model, new[-TESTED:]) if model and model.posterior and new else None
-        due = self._due(model, new)
+        due = self.progress.due(self, model, new)
         slow = due > POSTERIOR or (self.site_moments is not None and self.log.count > 2 * WINDOW)
         if due and slow and in_background and model and model.posterior:
             if not self._refit:
                 self._refit.append(background.start(self._work(due)))
-            due = POSTERIOR * (self.site_moments is None and self._posterior_is_due(model, new))
+            due = (
+                POSTERIOR if self.site_moments is None and self.progress.posterior_is_due(self, model, new) else NOTHING
+            )
         if due:
             self._adopt(*self._work(due)())
         elif model and new:
             self._update(model, new, tested)
         self._attach_sources()
 
-    def _due(self, model: Model | None, new: LabelBatch) -> int:
-        done = self.progress
-        growth = SAMPLE_GROWTH if done.target_rows < SAMPLE else FULL_SAMPLE_GROWTH
-        moved_on = self.resets != done.resets or self._target_size > growth * done.target_rows - (done.target_rows > 0)
-        if (
-            model is None
-            or moved_on
-            or self._sources_grew()
-            or (self.site_moments is None) != (model.effects is None or not model.posterior)
-            and model.posterior
-        ):
-            return PANEL
-        added, edited = self.log.next_serial - done.experts[0], self.edits - done.experts[1]
-        enough = np.clip(EXPERTS_GROWTH * (self.log.count - added), 1, MOST_UNLEARNED)
-        if added + 4 * edited >= enough or (edited and self.log.count <= EXACT_UNTIL):
-            return EXPERTS
-        return POSTERIOR * self._posterior_is_due(model, new)
-
-    def _posterior_is_due(self, model: Model, new: LabelBatch) -> bool:
-        serial, edits = self.progress.posterior
-        enough = FIT_GROWTH * model.evidence * (0.4 if self.learner is not None else 1)
-        enough = max(enough if self.site_moments else min(enough, MOST_STEPS), 1)
-        sampling = model.sampling
-        first_of_its_class = bool(
-            new
-            and sampling
-            and sampling.odds is not None
-            and (coded(new.y, self.classes) @ sampling.label_shares == 0).any()
-            and not new.picked.all()
-        )
-        return bool(self.edits != edits or self.log.next_serial - serial >= enough or first_of_its_class)
-
-    @property
-    def _target_size(self) -> int:
-        return max(self.fresh_rows, self.log.count if len(self.sample) < SAMPLE // 4 else 0)
-
-    def _sources_grew(self) -> bool:
-        before = self.progress.sources
-        return any(
-            name not in before
-            or not before[name].get(label, 0) / SOURCE_GROWTH <= count <= SOURCE_GROWTH * before[name].get(label, 0)
-            for name, summary in self.sources.items()
-            for label, count in summary.sample.counts.items()
-        )
-
     @property
     def _incumbent_columns(self) -> np.ndarray:
-        return np.empty(0, int) if self.kinds is None else of_kind(self.kinds, len(self.kinds), INCUMBENT)
+        return np.empty(0, int) if self.kinds is None else np.flatnonzero(self.kinds == INCUMBENT)
 
     def _incumbent_classes(self) -> np.ndarray:
         """The classes that the incumbent's columns are for: the user's once enough are known, and else 0, 1, ..."""
+        assert self.classes is not None
         count = max(len(self._incumbent_columns), 2)
         known = [self.declared, *(summary.classes for summary in self.sources.values()), self.classes]
         stand_ins = np.arange(count) if self.classes.dtype.kind != "b" else np.array([False, True])
@@ -164,54 +104,70 @@ class Engine(Heard):
         theirs = self._incumbent_classes()
         return theirs if len(self.classes) < len(theirs) else self.classes
 
-    def _work(self, due: int) -> Any:
-        """A function that makes the next model from the facts as they are now, and may be called on any thread."""
-        before, done, classes = self.model, self.progress, self._classes()
-        rows, now = self.log.rows(), (self.log.next_serial, self.edits)
-        if (
-            classes is not None
-            and len(classes) > len(self.classes)
-            and not set(self.classes.tolist()) <= set(classes.tolist())
-        ):
-            rows = (
-                LabelBatch.empty()
-            )  # until every class is known, a label cannot be matched to the incumbent's columns
-        sources = {name: copy.copy(summary) for name, summary in self.sources.items()}
-        if self.learner is not None and self.learner_design is None:
-            seen = [summary.sample.X for summary in sources.values()] + [rows.X] * bool(rows)
-            self.learner_design = Design.fit(seen, self.kinds) if seen else None
-        facts = Facts(
-            rows,
-            self.log.recency(rows.serial),
-            self.log.count,
-            self.observed,
-            self.site_moments,
-            list(sources.values()),
-            self.learner,
-            self.learner_design,
-        )
-        progress = replace(done, posterior=now, serial=now[0], experts=now if due > POSTERIOR else done.experts)
-        if due < PANEL:
-            assert before
-            return lambda: (fit_model(before.panel, facts, before if due == POSTERIOR else None), progress)
-        target, kept = self.target_rows(), {}
-        size = 0 if target is None else target.shape[0]
-        if (
-            before
-            and not self._sources_grew()
-            and size <= 4 * done.trees[0]
-            and (self.observed - done.trees[1] < TREES_LAST or self.resets == done.resets)
-        ):
-            kept = before.panel.experts
-        counts = {name: dict(summary.sample.counts) for name, summary in sources.items()}
-        trees = done.trees if kept else (size, self.observed)
-        progress = replace(
-            progress, classes=classes, sources=counts, resets=self.resets, target_rows=self._target_size, trees=trees
-        )
-        build = self._panel_builder(sources, target, kept)
-        return lambda: (fit_model(build(), facts, None), progress)
+    def _has_the_classes(self, progress: Progress) -> bool:
+        ours, theirs = self._classes(), progress.classes
+        return ours is None or (theirs is not None and np.array_equal(ours, theirs))
 
-    def _panel_builder(self, sources: dict[str, Any], target: Any, kept: dict[Any, Any]) -> Any:
+    def _representative(self, rows: LabelBatch) -> bool:
+        """Labels for most rows are the target. And if labels were fair until the rows moved, their shares moved too."""
+        if not (self.classify and len(rows) >= NEEDED and (rows.y != rows.y[0]).any()):
+            return False
+        was_fair = (
+            self.model and self.model.sampling and self.model.sampling.odds is None and self.model.labels >= NEEDED
+        )
+        lately = self.observed - self.moved_at < FRESH_ROWS or self.resets != self.progress.resets
+        return bool(was_fair and self.moved_at and lately) or self.log.count >= max(
+            CENSUS_SHARE * self.observed, CENSUS_ROWS
+        )
+
+    def facts(self) -> Facts:
+        """As they are now. Later changes do not reach them."""
+        rows, classes = self.log.rows(), self._classes()
+        if classes is not None and self.classes is not None and not set(self.classes.tolist()) <= set(classes.tolist()):
+            rows = LabelBatch.empty()  # until every class is known, no label can be matched to the incumbent's columns
+        sources = [copy.copy(summary) for summary in self.sources.values()]
+        if self.learner is not None and self.learner_design is None and (sources or rows):
+            self.learner_design = Design.fit(
+                [summary.sample.X for summary in sources] + [rows.X] * bool(rows), self.kinds
+            )
+        counts = self.log.count, self._representative(rows)
+        return Facts(
+            rows, self.log.recency(rows.serial), *counts, self.site_moments, sources, self.learner, self.learner_design
+        )
+
+    def _work(self, due: int) -> Callable[[], tuple[Model, Progress]]:
+        """A function that makes the next model from the facts as they are now, and may be called on any thread."""
+        before, done, facts, now = self.model, self.progress, self.facts(), (self.log.next_serial, self.edits)
+        progress = replace(
+            done,
+            posterior=now,
+            serial=now[0],
+            fades=self.drifts.events,
+            experts=now if due > POSTERIOR else done.experts,
+        )
+        if self.edits != done.posterior[1] and before:
+            before = copy.copy(before)
+            before.worth = None
+        if before and due < PANEL:
+            return lambda: (fit_model(before.panel, facts, before, due > POSTERIOR), progress)
+        target, sources = self.target_rows(), dict(zip(self.sources, facts.sources, strict=True))
+        size = 0 if target is None else target.shape[0]
+        keep_trees = done.keeps_trees(self, size)
+        progress = replace(
+            progress,
+            classes=self._classes(),
+            sources={name: dict(summary.sample.counts) for name, summary in sources.items()},
+            resets=self.resets,
+            has_sites=bool(self.site_moments),
+            rebuilt_at=self.observed,
+            patience=done.next_patience(self),
+            target_rows=self.target_size,
+            trees=done.trees if keep_trees else (size, self.observed),
+        )
+        build = self._panel_builder(sources, target, before.panel.experts if before and keep_trees else {})
+        return lambda: (fit_model(build(), facts, before), progress)
+
+    def _panel_builder(self, sources: dict[str, Any], target: Any, kept: dict[Any, Any]) -> Callable[[], Panel]:
         classes, settings, incumbent, moments, outputs = (
             self._classes(),
             self.settings,
@@ -236,10 +192,10 @@ class Engine(Heard):
             return self.model
         target = X[draw(X.shape[0], SAMPLE, np.random.default_rng(self.settings["random_state"]))]
         panel = self._panel_builder(self.sources, target, self.model.panel.experts)()
-        return fit_model(panel, Facts(LabelBatch.empty(), np.empty(0), 0, 0, None, []), None)
+        return fit_model(panel, Facts(LabelBatch.empty(), np.empty(0), 0, False, None, []), None)
 
     def _adopt(self, model: Model, progress: Progress) -> None:
-        if np.array_equal(progress.classes, self._classes()):
+        if self._has_the_classes(progress):
             self.model, self.progress = model, progress
             self._attach_sources()
             self._mark()
@@ -261,7 +217,7 @@ class Engine(Heard):
             return None
         tested = model.test(rows, self.site_moments)
         fresh = ~rows.picked & (rows.serial > self.tested[-1:, 0].max(initial=-1))
-        if self.classes is None and fresh.any():
+        if self.classes is None and fresh.any() and len(model.validation) >= NEEDED:
             low, high = model.bounds(tested.batch, tested.described, tested.F, tested.doubt, COVERAGE).transpose(
                 2, 0, 1
             )
@@ -276,7 +232,7 @@ class Engine(Heard):
             self.drifts.note(self.observed, self.log.next_serial)
             self.log.fade(since, min(FADE, OUTDATED / max(weight, OUTDATED)))
             self.copies.forget()
-            self.tested, self.edits = self.tested[-1:], self.edits + since
+            self.tested = self.tested[-1:]
         return tested
 
     def _update(self, model: Model, new: LabelBatch, tested: Tested | None) -> None:

@@ -127,10 +127,8 @@ class TransferEstimator(DrivenEstimator):
         begun = hasattr(self, "engine_")
         encoder = self.encoder_ if begun else self._new_encoder(X, given, domains)
         rows, names = encoder.encode(X, type(self).__name__), encoder.site_names(X)
-        check_distinct(
-            [name for name, domain in zip(names, domains, strict=False) if domain < 0],
-            begun and bool(self.engine_.site_moments),
-        )
+        if not (begun and self.engine_.site_moments):
+            check_distinct([name for name, domain in zip(names, domains, strict=False) if domain < 0])
         width, scores = rows.shape[1], self._incumbent_scores(X)
         if not begun:
             encoder.width = self.n_features_in_ = width

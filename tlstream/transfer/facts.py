@@ -33,21 +33,27 @@ def with_column(X: Any, values: np.ndarray | float) -> Any:
 
 
 class Heard:
-    """`edits` counts the labels that were changed or dropped, and `resets` the times that the sample began afresh."""
+    """`edits` counts the labels that were changed or dropped, and `resets` the times that the sample began afresh.
+
+    `moved_at` is the number of rows observed when they last moved.
+    """
 
     def __init__(self, settings: dict[str, Any]) -> None:
         """`settings` are the keywords of `plan_source`."""
         self.settings, self.classify = settings, settings["task"] == "classify"
         self.rng = np.random.default_rng(settings["random_state"])
         self.sources: dict[str, SourceSummary] = {}
-        self.declared = self.classes = np.empty(0) if self.classify else None
+        self.declared = np.empty(0)
+        self.classes: np.ndarray | None = np.empty(0) if self.classify else None
         self.sample, self.observed, self.fresh_rows = Pool(SAMPLE, by_class=False), 0, 0
         self.log, self.ids, self.copies = LabelLog(self.classify), KnownIds(), Copies(self.classify)
         self.rows_drift, self.drifts = RowDrift(settings["kinds"]), DriftLog()
         self.order = ClassOrder(Pool(SAMPLE, by_class=False)) if self.classify else None
         self.site_moments: SiteMoments | None = None
         self.site_names = SiteNames()
-        self.edits = self.resets = 0
+        self.edits = self.resets = self.moved_at = 0
+        self.uneven = False
+        """Whether the target comes one class after another, so that the sample keeps changing as it grows."""
 
     @property
     def kinds(self) -> np.ndarray | None:
@@ -57,6 +63,11 @@ class Heard:
     def labels(self) -> int:
         """Those in the log, and the copies."""
         return self.log.count + self.copies.log.count
+
+    @property
+    def target_size(self) -> int:
+        """The rows since the last drift, or the labels while those stand in for the sample."""
+        return max(self.fresh_rows, self.log.count if len(self.sample) < SAMPLE // 4 else 0)
 
     def set_source(self, name: str, summary: SourceSummary) -> None:
         if name not in self.sources and len(self.sources) >= MOST_SOURCES:
@@ -81,7 +92,9 @@ class Heard:
         if moments := self._note_sites(X, count):
             # The more rows a site has sent, the less each counts, so that a flood from one does not fill the sample.
             rate *= np.maximum(moments.rows(moments.codes(X)), 1.0)
-        elif (moved := self.rows_drift.watch(X)) is not None and not self._sorted_by_class(moved[1]):
+        elif (moved := self.rows_drift.watch(X)) is not None and self._sorted_by_class(moved[1]):
+            self.uneven, self.moved_at = True, self.observed + count
+        elif moved is not None:
             self._start_afresh(count)
             self.fresh_rows, X = moved[0].shape[0] - X.shape[0], moved[0]
             rate = np.full(X.shape[0], X.shape[0] / (count + self.fresh_rows))
@@ -106,7 +119,8 @@ class Heard:
         return changes_class_mix(block, before, next(iter(self.sources.values())).sample, self.kinds)
 
     def _start_afresh(self, count: int) -> None:
-        self.drifts.note(self.observed + count, self.log.next_serial)
+        self.moved_at = self.observed + count
+        self.drifts.note(self.moved_at, self.log.next_serial)
         self.log.fade(self.log.next_serial, FADE)
         if self.order and self.log.count >= IN_ORDER:
             self.order.dropped.merge(self.sample)
@@ -215,7 +229,8 @@ class Heard:
         if order and order.evident and len(order.dropped) and since >= IN_ORDER:
             self.sample.merge(order.dropped)
             order.dropped, self.log.fades = Pool(SAMPLE, by_class=False), []
-            self.drifts, self.resets = DriftLog(), self.resets + 1
+            self.drifts, self.resets, self.uneven = DriftLog(), self.resets + 1, True
+            self.fresh_rows = self.observed
 
     def add_site_column(self, width: int, code: float) -> None:
         """Give the rows so far, which are `width` wide, a column for the site. The target's were all from `code`."""

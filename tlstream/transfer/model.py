@@ -6,15 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tlstream.state import stored
-from tlstream.transfer.correction.likelihoods import Likelihood
+from tlstream.transfer.correction.likelihoods import Likelihood, Numbers
 from tlstream.transfer.correction.posterior import Described, Labelled, Posterior, describe
+from tlstream.transfer.correction.priors import level_doubt
 from tlstream.transfer.experts.learning import LearningExpert
 from tlstream.transfer.experts.stand_in import StandIn
+from tlstream.transfer.experts.svm import SourceSVM
 from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.labels.log import LabelBatch
 from tlstream.transfer.labels.outliers import implausible
 from tlstream.transfer.labels.sampling import Sampling, reweighted
-from tlstream.transfer.panel import EXACT, Panel
+from tlstream.transfer.panel import Panel
 from tlstream.transfer.scoring.intervals import Calibration
 from tlstream.transfer.scoring.validation import Validation, losses
 from tlstream.transfer.sites.effects import SiteEffects, latest_of_each
@@ -37,6 +39,7 @@ class Model:
 
     def __init__(self, panel: Panel, likelihood: Likelihood, learners: list[LearningExpert]) -> None:
         self.panel, self.likelihood, self.learners = panel, likelihood, learners
+        self.prior_doubt = level_doubt(panel)
         self.posterior: Posterior | None = None
         self.effects: SiteEffects | None = None
         self.stand_in: StandIn | None = None
@@ -49,6 +52,7 @@ class Model:
         self.recent_values = np.empty((0, len(panel.usual)))
         """A regression's latest plausible labels, against which new ones are judged."""
         self.worth: dict[str, Any] | None = None
+        self.worth_at = 0
         self.changed: list[tuple[int, float]] = []
 
     @property
@@ -71,7 +75,13 @@ class Model:
             F = self.latent(batch, self.describe(batch))
         elif self.posterior and self.labels:
             F = self.posterior.predict(self.panel, self.likelihood, self.weighted, batch)
-        return self.likelihood.answer(F, start)
+        return self.answer_for(F, start)
+
+    def answer_for(self, F: np.ndarray, start: np.ndarray) -> np.ndarray:
+        """From latent scores, allowing for what is not yet known of their level."""
+        told = self.posterior and self.labels and (self.sampling is None or self.sampling.odds is None)
+        doubt = self.posterior.level_doubt if self.posterior and told else self.prior_doubt
+        return self.likelihood.answer(self.likelihood.averaged(F, doubt), start)
 
     def latent(self, batch: Batch, rows: Described) -> np.ndarray:
         assert self.posterior
@@ -91,7 +101,7 @@ class Model:
         noise = (
             self.effects.noise if self.effects else self.posterior.noise if self.posterior else self.likelihood.noise
         )
-        assert self.panel.extent
+        assert self.panel.extent and noise and isinstance(self.likelihood, Numbers)
         latent = np.sqrt(noise * scale**2 + doubt) * np.sqrt(1 + self.panel.extent.beyond(batch) ** 2)
         return latent[:, None] * self.likelihood.unit
 
@@ -103,6 +113,7 @@ class Model:
         return self.bounds(batch, rows, self.latent(batch, rows), self.doubt(batch, rows), coverage)
 
     def bounds(self, batch: Batch, rows: Described, F: np.ndarray, doubt: np.ndarray, coverage: float) -> np.ndarray:
+        assert isinstance(self.likelihood, Numbers)
         said = self.stand_in.answer(batch.X) if self.stand_in else self.likelihood.answer(F, rows.start)
         errors, weights = (
             self.validation.columns.get("errors", said[:0]),
@@ -115,21 +126,27 @@ class Model:
         return np.maximum(said[:, :, None] + reach, np.minimum(self.likelihood.floor, said)[:, :, None])
 
     def alone(self, name: str, batch: Batch) -> np.ndarray:
-        """What the experts of this name say."""
+        """What the experts of this name say. Those of several sources count by their rows."""
         if name == "learner" and self.stand_in:
             return self.stand_in.answer(batch.X)
-        said = [expert.scores(batch) for expert in self.learners if expert.name == name]
-        if not said:
-            ours = {source: expert for (own, source), expert in self.panel.experts.items() if own == name}
-            rows = [self.panel.experts["source", source].summary.sample.rows if source else 1 for source in ours]
-            said = [expert.scores(batch) * count / sum(rows) for expert, count in zip(ours.values(), rows, strict=True)]
-        scores = np.add.reduce(said)
-        if self.panel.classes is None:
-            return np.maximum(scores, self.likelihood.floor) if name != "incumbent" else scores
-        if name in (*EXACT, "source", "tlmpm", "target_trees", "target_svm"):
+        experts: list[Any] = [expert for expert in self.learners if expert.name == name]
+        rows, learned = [1] * len(experts), bool(experts)
+        for (own, source), expert in self.panel.experts.items():
+            if own == name and not learned:
+                svm = self.panel.experts.get(("source", source))
+                experts, rows = (
+                    [*experts, expert],
+                    [*rows, svm.summary.sample.rows if isinstance(svm, SourceSVM) else 1],
+                )
+        scores = np.add.reduce(
+            [expert.scores(batch) * (count / sum(rows)) for expert, count in zip(experts, rows, strict=True)]
+        )
+        if isinstance(self.likelihood, Numbers):
+            return np.maximum(scores, self.likelihood.floor)
+        if experts[0].exact:
             return scores
-        F = self.likelihood.latent(scores, False)
-        return self.likelihood.answer(F, F)
+        F = self.panel.likelihood.latent(scores, False)
+        return self.panel.likelihood.answer(F, F)
 
     def labelled(self, rows: LabelBatch, start: np.ndarray, weights: np.ndarray) -> Labelled:
         Y, likelihood = coded(rows.y, self.panel.classes), self.likelihood
@@ -155,7 +172,7 @@ class Model:
     def scored(self, tested: Tested, weights: np.ndarray) -> dict[str, np.ndarray]:
         """The columns of `Validation` for these rows."""
         (rows, batch, described, F, doubt), panel = tested, self.panel
-        answers = self.likelihood.answer(F, described.start)
+        answers = self.answer_for(F, described.start)
         if self.stand_in:
             answers = self.stand_in.held_out.over(rows.serial, self.stand_in.answer(rows.X))
         columns = {
@@ -164,8 +181,10 @@ class Model:
             "baseline": np.tile(self.usual, (len(rows), 1)),
         }
         if panel.active:
-            columns["no_labels"] = panel.answer(batch)
-        if any(name == "source" for name, _ in panel.experts):
+            columns["no_labels"] = panel.likelihood.answer(
+                panel.likelihood.averaged(described.start, self.prior_doubt), described.start
+            )
+        if panel.has_sources:
             columns["source_only"] = self.alone("source", batch)
         if ("incumbent", "") in panel.experts:
             said = self.alone("incumbent", batch)
@@ -179,7 +198,7 @@ class Model:
 
     def losses(self, tested: Tested) -> np.ndarray:
         """Each row's mistake or error, and NaN for one that `ask` picked."""
-        classes, answers = self.panel.classes, self.likelihood.answer(tested.F, tested.described.start)
+        classes, answers = self.panel.classes, self.answer_for(tested.F, tested.described.start)
         own = losses(answers, coded(tested.rows.y, classes), None if classes is None else np.ones(len(classes)))
         return np.where(tested.rows.picked, np.nan, own)
 
@@ -192,8 +211,10 @@ class Model:
         if self.effects:
             codes = batch.site_moments.codes(rows.X)
             trust = self.effects.trust(codes)
+            unsure = (self.effects.doubt(described, codes) ** 2).sum(axis=1)
+            clear = self.effects.clarity(self.likelihood, F, labels.Y, described.scale, unsure)
             labels = labels._replace(
-                offset=labels.offset + F - self.posterior.latent(described), weights=weights * trust
+                offset=labels.offset + F - self.posterior.latent(described), weights=weights * trust * clear
             )
             model.effects = self.effects.noted(codes, self.losses(tested), trust)
         model.validation = self.validation.extended(self.scored(tested, weights))

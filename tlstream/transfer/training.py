@@ -17,6 +17,7 @@ from tlstream.transfer.features.batch import Basis, Batch
 from tlstream.transfer.features.bins import MOST_COLUMNS, Bins, OneHot
 from tlstream.transfer.features.design import Design
 from tlstream.transfer.features.ridge import Expansion, KernelFeatures, Ridge
+from tlstream.transfer.features.selftraining import Student
 from tlstream.transfer.features.views import VIEWS, View
 from tlstream.transfer.labels.outliers import implausible
 from tlstream.transfer.sites.moments import SiteMoments, SiteScale
@@ -69,6 +70,7 @@ class Training:
         self.batches = [source.small.batch for source in self.sources] + [self.target]
         self.design = Design.fit([batch.X for batch in self.batches], kinds, VIEWED_COLUMNS)
         self._kernels: dict[str, KernelFeatures] = {}
+        self._students: dict[str, Student] = {}
         self.shared: dict[str, Any] = {}
         """What the experts of one kind share between sources."""
 
@@ -97,6 +99,11 @@ class Training:
             everyone = np.vstack(rows)
             self._kernels[view] = KernelFeatures(Expansion(fitted, everyone[draw(len(everyone), LANDMARKS, rng)]), rows)
         return self._kernels[view]
+
+    def student(self, view: str) -> Student:
+        if view not in self._students:
+            self._students[view] = Student(self.kernel(view))
+        return self._students[view]
 
     @cached_property
     def one_hot(self) -> OneHot | None:

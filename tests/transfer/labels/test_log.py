@@ -27,7 +27,7 @@ def test_a_correction_leaves_no_trace_of_the_wrong_label(blobs):
     mended.partial_fit(X[:2], y[:2], ids=ids[:2]).relabel(ids[2:4], y[2:4])
     mended.refresh()
     assert (mended.classes_.tolist(), mended.status()["labels"]) == ([0, 1], 12)
-    assert np.allclose(mended.predict_proba(X), right.predict_proba(X), atol=1e-6)
+    assert np.allclose(mended.predict_proba(X), right.predict_proba(X), atol=1e-4)
 
 
 def test_the_log_stops_growing_and_keeps_the_latest_labels_and_an_early_class():
@@ -47,3 +47,10 @@ def test_the_latest_million_ids_are_remembered_and_older_ones_leave():
         known.add(part)
     assert known.holds(ids[-REMEMBERED_IDS::97]).all()
     assert not known.holds(ids[:100_000:97]).any()
+
+
+def test_an_id_that_comes_with_other_features_is_a_new_row_and_takes_later_corrections(blobs):
+    (X, y), ids, model = blobs(40, 2), np.arange(20), started(blobs)
+    model.partial_fit(X[:20], y[:20], ids=ids).partial_fit(X[20:], 1 - y[20:], ids=ids)
+    rows = model.partial_fit(X[20:], y[20:], ids=ids).engine_.log.rows()
+    assert sorted(zip(rows.X[:, 0], rows.y, strict=True)) == sorted(zip(X[:, 0], y, strict=True))

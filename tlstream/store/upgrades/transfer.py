@@ -44,6 +44,7 @@ def _let_the_svms_answer(engine: Engine) -> None:
     assert engine.model
     panel, rows = engine.model.panel, np.array([source.sample.rows for source in engine.sources.values()])
     panel.active, panel.weights = [("source", name) for name in engine.sources], rows / rows.sum()
+    panel.offsets = np.zeros(len(rows))
 
 
 def _take_target(new: Engine, old: Old, encoding: Encoding) -> None:

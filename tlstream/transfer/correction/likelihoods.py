@@ -8,6 +8,7 @@
 """
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import expit, softmax
 
 from tlstream.state import stored
@@ -15,7 +16,8 @@ from tlstream.state import stored
 SOFTNESS = 0.06  # least-squares scores are bent into (0, 1) within this distance of either end
 KNEE = 0.03
 SHARPNESS_FIRMNESS = 8.0
-LEAST_CURVATURE = 1e-4
+LEAST_CURVATURE, LEAST_PROBABILITY = 1e-4, 1e-7
+MOST_SHIFT = 0.9  # in log odds
 RARELY_NEGATIVE = 0.05
 USUAL_POWER, POWER_FIRMNESS = 0.7, 20.0
 SMALLEST_AMOUNT = 0.1  # of the typical one; the spread shrinks no further below it
@@ -34,6 +36,10 @@ class Likelihood:
     def answer(self, F: np.ndarray, start: np.ndarray) -> np.ndarray:
         """Probabilities or outputs. `start` is F before the correction."""
         raise NotImplementedError
+
+    def averaged(self, F: np.ndarray, doubt: float) -> np.ndarray:
+        """The F whose answer is the mean answer, if F has this variance."""
+        return F
 
     def scale(self, start: np.ndarray) -> np.ndarray:
         """How large each row's noise and correction are, against a typical row's."""
@@ -91,15 +97,26 @@ class Numbers(Likelihood):
 class TwoClasses(Likelihood):
     def __init__(self, rarer_share: float) -> None:
         self.outputs, self.noise, self.softness = 1, None, float(np.clip(0.4 * rarer_share, 0.001, SOFTNESS))
+        self.most_shift, self.least = MOST_SHIFT, LEAST_PROBABILITY
 
     def latent(self, scores: np.ndarray, exact: bool) -> np.ndarray:
         # NaN is an incumbent's missing score, and stays.
         with np.errstate(invalid="ignore"):
-            P = np.maximum(scores, 1e-9) if exact else np.logaddexp(0.0, np.maximum(scores / self.softness, -3.0))
+            P = np.maximum(scores, self.least) if exact else np.logaddexp(0.0, np.maximum(scores / self.softness, -3.0))
         return np.log(P[:, 1:] / P[:, :1])
 
     def answer(self, F: np.ndarray, start: np.ndarray) -> np.ndarray:
         return expit(np.hstack([-F, F]))
+
+    def offset_for(self, scores: np.ndarray) -> float:
+        """What to add to the `latent` of inexact scores for their probabilities to have the scores' own mean."""
+        F, mean = self.latent(scores, False), np.clip(scores[:, 1].mean(), self.softness, 1 - self.softness)
+        return float(brentq(lambda offset: expit(F + offset).mean() - mean, -100, 100, xtol=1e-4))
+
+    def averaged(self, F: np.ndarray, doubt: float) -> np.ndarray:
+        """MacKay's approximation. It overstates a rare class, and so the shift is bounded."""
+        shift = np.minimum(np.abs(F) * (1 - (1 + np.pi * doubt / 8) ** -0.5), min(doubt / 2, self.most_shift))
+        return F - np.copysign(shift, F)
 
     def step(self, F: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         p = expit(F)
@@ -131,7 +148,6 @@ class ManyClasses(Likelihood):
 
     def logs(self, F: np.ndarray, start: np.ndarray) -> np.ndarray:
         """Where `start` holds true probabilities that nothing has corrected, these are just their logs."""
-        knee = (
-            np.where((F == start) & (F >= 0), np.clip(F, 1e-12, self.knee), self.knee) if self.power == 1 else self.knee
-        )
+        untouched = (start == F) & (F >= 0) & (self.power == 1)
+        knee = np.where(untouched, np.clip(F, 1e-12, self.knee), self.knee)
         return np.log(np.maximum(F, knee)) - np.log1p(np.maximum(knee - F, 0.0) / knee) * 2

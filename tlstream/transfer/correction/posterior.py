@@ -10,13 +10,18 @@ from scipy.special import softmax
 
 from tlstream.state import stored
 from tlstream.transfer.correction.likelihoods import Likelihood, Numbers
-from tlstream.transfer.correction.priors import ALONE, TRUSTING, WARY, Belief, P, block_prior, shared_prior
+from tlstream.transfer.correction.priors import ALONE, TRUSTING, WARY, Belief, block_prior, shared_prior
 from tlstream.transfer.correction.solver import Observed, Solution, solve
 from tlstream.transfer.experts.learning import LearningExpert
-from tlstream.transfer.features.batch import Batch
+from tlstream.transfer.features.batch import Basis, Batch
 from tlstream.transfer.panel import Panel
 
-MOST_OPINIONS = 64  # classes; with more, no map between their scores is learned
+DOUBT = 0.1  # the odds, before any label, that the sources mislead
+CAUTION = 4.0  # held-out errors are no likelihood, so it takes this many rows to be as sure as of one
+LEAST_ERROR = 0.01  # squared errors on classes below this differ by luck
+WARY_NOISE = 0.25  # of the labels' variance
+EVEN_ROWS = 4.0  # for each class, that the labels' shares start from
+FREEDOM, FREEDOM_PER_LABEL = 4.0, 0.1  # numbers have Student's noise, so that no one of a few labels rules the fit
 WARY_FROM, WARY_UNTIL = 3, 1024  # labels; later, the evidence moves the trusting prior far enough by itself
 
 
@@ -57,15 +62,9 @@ def adapted(panel: Panel, batch: Batch, Y: np.ndarray) -> Likelihood:
     return likelihood
 
 
-def widths(panel: Panel) -> dict[str, int]:
-    """The blocks of features, in order. "opinions" is the experts' own scores, so labels can swap classes."""
-    opinions = {"opinions": len(panel.usual)} if panel.active and 1 < len(panel.usual) <= MOST_OPINIONS else {}
-    return {"level": 1} | opinions | {name: block.matrix.shape[1] for name, block in panel.blocks.items()}
-
-
 def _own_features(panel: Panel, start: np.ndarray) -> np.ndarray:
     level = np.ones((len(start), 1))
-    return np.hstack([level, (start - panel.centre) / (panel.spread or 1.0)]) if "opinions" in widths(panel) else level
+    return np.hstack([level, (start - panel.centre) / (panel.spread or 1.0)]) if panel.swaps else level
 
 
 def _scores(
@@ -75,8 +74,7 @@ def _scores(
     if serials is not None:
         said = [expert.held_out.over(serials, scores) for expert, scores in zip(learners, said, strict=True)]
     latent = [
-        likelihood.latent(scores, expert.name == "target_trees")[:, :, None]
-        for expert, scores in zip(learners, said, strict=True)
+        likelihood.latent(scores, expert.exact)[:, :, None] for expert, scores in zip(learners, said, strict=True)
     ]
     return np.concatenate([batch[panel], *latent], axis=2)
 
@@ -116,9 +114,9 @@ def fit_belief(
         if panel.classes is None:
             latent = likelihood.latent(labels.Y, True)
             flat = np.average(latent, axis=0, weights=labels.weights)
-            noise = 0.25 * (float(latent.var(axis=0).mean()) or noise)
+            noise = WARY_NOISE * (float(latent.var(axis=0).mean()) or noise)
         else:
-            shares = (labels.weights @ labels.Y + 4.0) / (labels.weights.sum() + 4.0 * labels.Y.shape[1])
+            shares = (labels.weights @ labels.Y + EVEN_ROWS) / (labels.weights.sum() + EVEN_ROWS * labels.Y.shape[1])
             flat = likelihood.latent((shares if labels.fair else panel.expected)[None], True)[0]
     usable = np.array([belief.uses or not expert.uses_source or not count for expert in learners], bool)
     learning = (
@@ -143,10 +141,12 @@ def fit_belief(
     shared = rows.scores @ mixes[:, :-2].T + constants @ mixes[:, -2:].T
     observed = Observed(first, shared, rows.features, labels.Y, labels.weights / rows.scale**2)
     priors = (
-        block_prior(panel, widths(panel), belief, noise, labels.fair),
-        shared_prior(panel, count, len(learners), belief),
+        block_prior(panel, panel.widths, belief, noise, labels.fair),
+        shared_prior(panel, len(learners), belief),
     )
-    solution = solve(observed, likelihood, *priors, noise, (P["nu"] + P["nun"] * len(first)) * (panel.classes is None))
+    solution = solve(
+        observed, likelihood, *priors, noise, (FREEDOM + FREEDOM_PER_LABEL * len(first)) * (panel.classes is None)
+    )
     total = start + solution.shared @ mixes
     return Fitted(total[:-2], constants @ total[-2:], solution)
 
@@ -184,9 +184,9 @@ class Posterior:
                 ((likelihood.answer(F, rows.start) - labels.Y) ** 2).sum(axis=1) / rows.scale**2 for F in held_out
             ]
             losses = np.log(
-                np.average(errors, axis=1, weights=labels.weights) + (1e-300 if panel.classes is None else 0.01)
+                np.average(errors, axis=1, weights=labels.weights) + (1e-300 if panel.classes is None else LEAST_ERROR)
             )
-            odds = softmax(np.log([1, P["doubt"]]) - P["tau"] * min(labels.weights.sum(), len(labels.Y)) / 2 * losses)
+            odds = softmax(np.log([1, DOUBT]) - min(labels.weights.sum(), len(labels.Y)) / CAUTION * losses)
         return cls(fits, odds), np.tensordot(odds, held_out, 1), fits[int(odds.argmax())].solution.doubt
 
     def latent(self, rows: Described) -> np.ndarray:
@@ -211,8 +211,12 @@ class Posterior:
         return F + likelihood.scale(start)[:, None] * change
 
     @cached_property
-    def _folded(self) -> list:
+    def _folded(self) -> list[tuple[Basis, np.ndarray, np.ndarray]]:
         return []
+
+    @property
+    def level_doubt(self) -> float:
+        return max(float(self.covariance[0, 0] - self.gains[:, 0] @ self.gains[:, 0]), 0.0)
 
     def times_covariance(self, features: np.ndarray) -> np.ndarray:
         features = features.astype(np.float32)

@@ -1,55 +1,34 @@
-"""How far labels are expected to move the experts' opinion, before the evidence says otherwise.
+"""How far labels are expected to move the experts' opinion, before their evidence says otherwise.
 
-A block's figure is its prior standard deviation, in units of a label's noise. Blocks that are not listed take `BLOCK`.
+Figures are prior standard deviations: of a block in units of a label's noise, and of a shared coefficient as it is.
+A pair holds one for the experts that go column by column, and one for the kernels. They were chosen on the tuning
+tasks of docs/transfer-results.md, where halving or doubling any one moves the mean loss by under 0.3.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tlstream.transfer.correction.solver import Prior
+from tlstream.transfer.panel import Panel
 
-if TYPE_CHECKING:
-    from tlstream.transfer.panel import Panel
-
-P = dict(
-    many=1.0,
-    nu=4.0,
-    nun=0.1,
-    avg=0.0,
-    temper=1.0,
-    level=0.4,
-    levelk=0.2,
-    opinions=0.1,
-    columns=0.1,
-    leaves=0.15,
-    novel=0.3,
-    effects=0.1,
-    kernel=0.6,
-    graph=1.2,
-    linear=0.6,
-    slope=0.1,
-    slopek=0.2,
-    models=0.5,
-    modelsk=0.6,
-    learn=0.12,
-    firm=3.0,
-    firm1=3.0,
-    calm=0.3,
-    gain=1.5,
-    reg=1.6,
-    logit=2.3,
-    kbin=0.5,
-    kreg=1.0,
-    wary=2.0,
-    warylevel=1.0,
-    waryop=1.5,
-    doubt=0.02,
-    tau=0.5,
-    root=0.5,
-)
-BY_COLUMN = ("columns", "leaves", "novel", "effects")
+# The priors of the first family are multiplied by CALM + MOVE · how far the target has moved: the level's and the
+# slope's by that, and the others' by its root. So a few labels do no harm where little has changed.
+CALM, MOVE = 0.3, 1.5
+LEVEL, SLOPE, EXPERTS = (0.4, 0.2), (0.1, 0.15), (0.5, 0.6)
+LEARNING = 0.12  # the weight of an expert of the labels
+BY_COLUMN = {"opinions": 0.1, "columns": 0.1, "leaves": 0.15}
+NOVEL = 0.3
+KERNEL, GRAPH = 0.8, 1.7  # times how much of the sources' labels can be explained at all
+LEAST_EXPLAINED = 0.25
+NUMBERS = 1.6  # a number's level and effects move further between places than a class's odds
+LOG_ODDS_NOISE = 2.3  # 1 / √(p(1 - p)), at a typical p of a quarter
+FIRM, FIRM_ALONE = 4.0, 1.5  # how many features' worth of evidence holds a block's variance, and one coefficient's
+COMMON_FIRM = (40.0, 3.0)  # and a factor on all blocks, for classes and for numbers, whose evidence is clearer
+WARY_LEVEL, WARY_SLOPE, WARY_OPINIONS, WARY_BLOCKS = 1.0, 0.7, 1.5, 2.0  # the last is for all blocks together
+SITE_LEVEL, SITE_SLOPE, SITE_BLOCKS = 0.15, 0.07, (0.5, 0.8)  # the last is a share of the shared block's
 WITHOUT_SOURCE = ("level", "columns", "own", "root", "linear")
+NEVER = 1e-18  # the variance of a weight that must stay 0
 
 
 class Belief(NamedTuple):
@@ -62,56 +41,65 @@ class Belief(NamedTuple):
 TRUSTING, WARY, ALONE = Belief(True, True), Belief(False, True), Belief(False, False)
 
 
-def block_prior(panel: "Panel", widths: dict[str, int], belief: Belief, noise: float, fair: bool) -> Prior:
-    """`noise` is the variance that the figures are in units of."""
-    share, moved = panel.kernel_share, P["calm"] + P["gain"] * panel.moved
-    binary, numbers = panel.likelihood.noise is None, panel.classes is None
-    deviations = []
-    for name in widths:
-        if not belief.trusts:
-            usual = {"level": P["warylevel"], "opinions": P["waryop"]}.get(name, P["wary"] / np.sqrt(len(widths)))
-            deviation = usual * (belief.uses or name in WITHOUT_SOURCE)
-        elif name in ("level", "opinions"):
-            deviation = (P[name] * moved * (1 - share) + P["levelk" if name == "level" else name] * share) * (
-                P["reg"] if numbers else 1
-            )
-        elif name in BY_COLUMN:
-            deviation = (
-                P[name]
-                * (moved ** P["root"] if name != "novel" else 1)
-                * (P["reg"] if numbers else 1 if binary else P["many"])
-            )
-        else:
-            deviation = (
-                P.get(name, P["kernel"])
-                * np.sqrt(share)
-                * (P["kbin"] if binary else P["kreg"] if numbers else 1)
-                * min(moved, 1) ** P["root"]
-            )
-        deviations.append(deviation * (fair or name != "level"))
+def _mixed(panel: Panel, pair: tuple[float, float], factor: float = 1.0) -> float:
+    return (1 - panel.kernel_share) * factor * pair[0] + panel.kernel_share * pair[1]
+
+
+def _trusting(panel: Panel, name: str) -> float:
+    moved, unit = CALM + MOVE * panel.moved, NUMBERS if panel.classes is None else 1.0
+    if name == "level":
+        return unit * _mixed(panel, LEVEL, moved)
+    if name == "novel":
+        return unit * NOVEL
+    if name in BY_COLUMN:
+        return unit * BY_COLUMN[name] * moved**0.5
+    explained = max(1 - panel.unexplained, LEAST_EXPLAINED)
+    return (GRAPH if name == "graph" else KERNEL) * explained * (panel.kernel_share * min(moved, 1.0)) ** 0.5
+
+
+def _wary(panel: Panel, name: str, uses_source: bool) -> float:
+    usual = {"level": WARY_LEVEL, "opinions": WARY_OPINIONS}.get(name, WARY_BLOCKS / len(panel.widths) ** 0.5)
+    return usual * (uses_source or name in WITHOUT_SOURCE)
+
+
+def _unit(panel: Panel, noise: float) -> float:
+    return LOG_ODDS_NOISE**2 if panel.likelihood.noise is None else noise
+
+
+def block_prior(panel: Panel, widths: dict[str, int], belief: Belief, noise: float, fair: bool = True) -> Prior:
+    """`noise` is a label's variance. Labels that are no `fair` sample cannot move the level."""
+    deviations = np.array(
+        [_trusting(panel, name) if belief.trusts else _wary(panel, name, belief.uses) for name in widths]
+    )
+    deviations[0] *= fair
     sizes = np.array(list(widths.values()))
-    variances = np.square(deviations) * (P["logit"] ** 2 if binary else noise) + 1e-18
-    return Prior(np.repeat(np.arange(len(sizes)), sizes), variances, np.where(sizes == 1, P["firm1"], P["firm"]))
-
-
-def shared_prior(panel: "Panel", experts: int, learning: int, belief: Belief) -> Prior:
-    """For the slope, the experts of the sources, and those of the labels."""
-    share, moved = panel.kernel_share, P["calm"] + P["gain"] * panel.moved
-    slope = (P["slope"] * moved * (1 - share) + P["slopek"] * share) if belief.trusts else 0.3
-    models = (P["models"] * (1 - share) + P["modelsk"] * share) * min(moved, 1) ** P["root"]
-    deviations = np.array([slope * belief.uses, models * belief.uses, P["learn"]])
+    variances = deviations**2 * _unit(panel, noise) + NEVER
     return Prior(
-        np.repeat(np.arange(3), [1, experts, learning]),
-        deviations**2 + 1e-18,
-        np.array([P["firm1"], P["firm"], P["firm1"]]),
+        np.repeat(np.arange(len(sizes)), sizes),
+        variances,
+        np.where(sizes == 1, FIRM_ALONE, FIRM),
+        COMMON_FIRM[panel.classes is None],
     )
 
 
-def site_prior(panel: "Panel", widths: dict[str, int], noise: float) -> Prior:
+def shared_prior(panel: Panel, learning: int, belief: Belief) -> Prior:
+    """For the slope, the sources' experts, and so many experts of the labels."""
+    moved = CALM + MOVE * panel.moved
+    slope = _mixed(panel, SLOPE, moved) if belief.trusts else WARY_SLOPE
+    experts = _mixed(panel, EXPERTS) * min(moved, 1.0) ** 0.5
+    deviations = np.array([slope * belief.uses, experts * belief.uses, LEARNING])
+    blocks = np.repeat(np.arange(3), [1, len(panel.active), learning])
+    return Prior(blocks, deviations**2 + NEVER, np.array([FIRM_ALONE, FIRM, FIRM]))
+
+
+def site_prior(panel: Panel, widths: dict[str, int], noise: float) -> Prior:
     """For a site's own weights: those of the blocks, and then its slope."""
-    usual = block_prior(panel, widths, TRUSTING, noise, True)
-    unit = P["logit"] ** 2 if panel.likelihood.noise is None else noise
-    level = P.get("slevel", 0.15) ** 2 + (panel.site_spread or 0.0) ** 2
-    share = P.get("sshare", 0.3) * (1 - panel.kernel_share) + P.get("ssharek", 0.8) * panel.kernel_share
-    variances = np.r_[unit * level, share**2 * usual.variances[1:], unit * P.get("sslope", 0.07) ** 2]
-    return Prior(np.r_[usual.blocks, len(widths)], variances, np.r_[usual.firmness, P["firm1"]])
+    usual, unit = block_prior(panel, widths, TRUSTING, noise), _unit(panel, noise)
+    level, blocks = SITE_LEVEL**2 + panel.site_spread**2, _mixed(panel, SITE_BLOCKS) ** 2 * usual.variances[1:]
+    variances = np.r_[unit * level, blocks, unit * SITE_SLOPE**2]
+    return Prior(np.r_[usual.blocks, len(widths)], variances, np.r_[usual.firmness, FIRM_ALONE])
+
+
+def level_doubt(panel: Panel) -> float:
+    """The variance of the level before any label. An incumbent alone is taken at its word."""
+    return _trusting(panel, "level") ** 2 * _unit(panel, 1.0) * (panel.has_sources and bool(panel.blocks))

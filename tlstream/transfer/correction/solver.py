@@ -16,6 +16,7 @@ from scipy.linalg.lapack import dpotrf, dpotri
 from tlstream.transfer.correction.likelihoods import Likelihood
 
 ROUNDS = 5
+ROUNDING = 1e-9  # of the shared scores' squares, added to keep equal experts apart
 NOISE_FIRMNESS = 4.0  # how many labels the usual noise counts for
 LONGEST_STEP = 1.5  # in log odds, as a root mean square; Newton's full step can overshoot
 LARGEST_VARIANCE = 1e7  # against the noise's, so that labels without noise leave the system solvable
@@ -37,11 +38,15 @@ class Prior(NamedTuple):
     blocks: np.ndarray
     variances: np.ndarray
     firmness: np.ndarray
+    common_firmness: float = np.inf
+    """The same for a factor that all the variances share, so that small blocks learn from the others."""
 
     def reestimated(self, squares: np.ndarray, determined: np.ndarray) -> np.ndarray:
         """From each feature's squared weights, and how many of them the labels and not the prior have settled."""
         squares, determined = (np.bincount(self.blocks, part, len(self.variances)) for part in (squares, determined))
-        return (squares + self.firmness * self.variances) / (np.maximum(determined, 0.0) + self.firmness)
+        determined = np.maximum(determined, 0.0)
+        common = 1 + ((squares / self.variances).sum() - determined.sum()) / (determined.sum() + self.common_firmness)
+        return (squares + self.firmness * common * self.variances) / (determined + self.firmness)
 
 
 def inverse(M: np.ndarray) -> np.ndarray:
@@ -102,7 +107,7 @@ class Solution:
 def solve(
     observed: Observed, likelihood: Likelihood, prior: Prior, shared_prior: Prior, noise: float, freedom: float = 0.0
 ) -> Solution:
-    """`noise` is the usual variance of a label, if the likelihood has one."""
+    """`noise` is the usual variance of a label, if the likelihood has one. With `freedom`, it is Student's."""
     start, U, features, Y, weights = observed
     (rows, outputs), usual_noise, F = start.shape, noise, start
     variances, shared_variances = prior.variances, shared_prior.variances
@@ -113,13 +118,14 @@ def solve(
         root = np.sqrt(weights * curvature / noise)[:, None]
         deviations = np.sqrt(np.minimum(variances, LARGEST_VARIANCE * noise))[prior.blocks]
         system = Whitened(root * features * deviations)
-        wanted, scores = root * (F - start + step), (root[:, :, None] * U).reshape(rows * outputs, U.shape[2])
+        shared_deviations = np.sqrt(shared_variances)[shared_prior.blocks]
+        wanted, scores = root * (F - start + step), (root[:, :, None] * U * shared_deviations).reshape(-1, U.shape[2])
         left = system.residuals(np.hstack([wanted, scores.reshape(rows, outputs * U.shape[2])]))
         left, scores_left = left[:, :outputs], left[:, outputs:].reshape(scores.shape)
-        precision = scores.T @ scores_left + np.diag(1 / shared_variances[shared_prior.blocks])
-        shared_covariance = np.linalg.pinv(precision, hermitian=True)
+        precision = scores.T @ scores_left + np.diag(1 + ROUNDING * (scores**2).sum(axis=0))
+        shared_covariance = np.linalg.inv(precision)
         u = shared_covariance @ (scores_left.T @ wanted.ravel())
-        left = left - (scores_left @ u).reshape(rows, outputs)
+        left, u = left - (scores_left @ u).reshape(rows, outputs), shared_deviations * u
         w = deviations[:, None] * (system.A.T @ left)
         if turn == ROUNDS - 1 or not rows:
             break
@@ -127,7 +133,7 @@ def solve(
         length = np.sqrt(np.mean(change**2)) / LONGEST_STEP if likelihood.noise is None else 1.0
         F = F + change / max(length, 1.0)
         determined = likelihood.outputs * system.determined()
-        shared_determined = 1 - np.diag(shared_covariance) / shared_variances[shared_prior.blocks]
+        shared_determined = 1 - np.diag(shared_covariance)
         variances = prior.reestimated((w * w).sum(axis=1), determined)
         shared_variances = shared_prior.reestimated(u * u, shared_determined)
         if likelihood.noise is not None:
@@ -135,7 +141,7 @@ def solve(
             noise = (noise * (left**2).sum() + NOISE_FIRMNESS * usual_noise) / (free + NOISE_FIRMNESS)
     # Leaving a row out changes u too, and that ties its outputs together.
     kept, E = system.diagonal()[:, None, None], scores_left.reshape(U.shape)
-    tied = E @ np.linalg.solve(kept * precision * (1 + 1e-9) - E.mT @ E, E.mT @ left[:, :, None])
+    tied = E @ np.linalg.solve(kept * precision - E.mT @ E, E.mT @ left[:, :, None])
     missed = ((left[:, :, None] + tied) / kept)[:, :, 0]
     doubt = (1 / kept[:, 0, 0] - 1) / root[:, 0] ** 2
     return Solution(u, w, noise, start + (wanted - missed) / root, doubt, system, deviations)

@@ -24,7 +24,7 @@ NOVEL_RANK = 48
 
 @stored("AdditiveExpert")
 class Additive(Expert):
-    name, prior, family = "additive", 1.5, "columns"
+    name, prior, family, exact = "additive", 1.2, "columns", True
 
     def __init__(self, basis: OneHot, effects: np.ndarray, start: np.ndarray, spread: np.ndarray | None) -> None:
         self.basis, self.effects, self.start, self.spread, self.unexplained = basis, effects, start, spread, 1.0
@@ -69,7 +69,4 @@ class Additive(Expert):
         novelty = theirs / (theirs + COVERED * ours + 1e-12)
         smooth = basis.smooth(theirs)
         coef = sparse.diags_array(sizes[owner] * novelty) @ smooth
-        return {
-            "novel": Block(basis, coef, training.reference, NOVEL_RANK, keep_size=True),
-            "effects": Block(basis, np.eye(len(sizes))[owner] * self.effects[:, :1], training.reference, NOVEL_RANK),
-        }
+        return {"novel": Block(basis, coef, training.reference, NOVEL_RANK, keep_size=True)}

@@ -1,4 +1,7 @@
-"""Kernel ridge regression after each domain is centred and scaled by itself, which undoes an offset or a gain."""
+"""Kernel ridge regression after each domain is centred and scaled by itself, which undoes an offset or a gain.
+
+For classes it is then self-trained: refitted a few times to its own answers on the target's unlabelled rows.
+"""
 
 from typing import Self
 
@@ -14,18 +17,22 @@ from tlstream.transfer.training import ALIGNING, Source, Training
 
 @stored("AlignedExpert")
 class Aligned(Expert):
-    name, prior, family = "aligned", 2.0, "kernels"
+    name, prior, family = "aligned", 3.0, "kernels"
 
     def __init__(self, terms: list[tuple[Expansion, np.ndarray]], unexplained: float) -> None:
         self.terms, self.unexplained = terms, unexplained
 
     @classmethod
-    def fit(cls, source: Source) -> Self | None:
-        terms = []
+    def fit(cls, source: Source) -> Self:
+        training, terms = source.training, []
         for view, share in source.aligning.items():
-            kernel, ridge = source.training.kernel(view), source.ridge(view)
-            terms.append((kernel.expansion, share * kernel.lift(ridge.coef, ridge.constant)))
-        return cls(terms, source.ridge("own").unexplained)
+            kernel, ridge = training.kernel(view), source.ridge(view)
+            if training.classes is not None and training.crowded:
+                coef = training.student(view).taught(source.first_guess, source.mean)
+            else:
+                coef = kernel.lift(ridge.coef, ridge.constant)
+            terms.append((kernel.expansion, share * coef))
+        return cls(terms, sum(share * source.ridge(view).unexplained for view, share in source.aligning.items()))
 
     def scores(self, batch: Batch) -> np.ndarray:
         return np.add.reduce([batch[basis] @ coef for basis, coef in self.terms])

@@ -46,13 +46,17 @@ class Expert:
     ----------
     name : what `status` and `experts_` call it.
     prior : its share of the opinion before labels, up to a factor, if it did as well as the others on the source.
-    family : the experts of a family stand or fall together; see `panel.prior_weights`.
+    family : the experts of a family stand or fall together; see `weighing`.
+    exact : whether its scores for classes are true probabilities.
+    aligns : False for a kernel that takes the target's values as they are, and so fails where they lie far off.
     unexplained : the share of the labels' variance that it missed on the source's held-out rows.
     """
 
     name: ClassVar[str]
     prior: ClassVar[float]
     family: ClassVar[str]
+    exact: ClassVar[bool] = False
+    aligns: ClassVar[bool] = True
     unexplained: float
 
     @classmethod

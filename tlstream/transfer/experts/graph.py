@@ -7,7 +7,6 @@ import numpy as np
 from tlstream.state import stored
 from tlstream.transfer.experts.expert import Block, Expert
 from tlstream.transfer.experts.neighbours import closest
-from tlstream.transfer.experts.self_trained import student
 from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.features.nearest import GRAPH_RANK, Graph, Neighbours
 from tlstream.transfer.training import Source, Training
@@ -18,7 +17,7 @@ GROUPS_RANK, GROUPS_SCALE = 32, 0.5
 
 @stored("GraphExpert")
 class GraphSmoothed(Expert):
-    name, prior, family = "graph", 1.0, "kernels"
+    name, prior, family = "graph", 1.5, "kernels"
 
     def __init__(self, near: Neighbours, labels: np.ndarray, unexplained: float) -> None:
         self.near, self.labels, self.unexplained = near, labels, unexplained
@@ -34,7 +33,7 @@ class GraphSmoothed(Expert):
             near = Neighbours(kernel.expansion.view, kernel.rows[-1], COUNT, SHARPNESS, True)
             training.shared["graph"] = view, near, Graph(near.weights(near.anchors, skip_self=True).tocsr())
         view, near, graph = training.shared["graph"]
-        labels = student(training, view).spread(source.first_guess, source.mean, graph)
+        labels = training.student(view).spread(source.first_guess, source.mean, graph)
         return cls(near, labels, source.ridge(view).unexplained)
 
     def scores(self, batch: Batch) -> np.ndarray:

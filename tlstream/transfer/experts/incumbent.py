@@ -16,7 +16,7 @@ from tlstream.transfer.training import coded
 class Incumbent(Expert):
     """Its scores are NaN for a row that has none. `spread` takes its own classes to the model's."""
 
-    name, prior, family = "incumbent", 0.5, "incumbent"
+    name, prior, family, exact = "incumbent", 0.5, "incumbent", True
 
     def __init__(self, columns: np.ndarray, spread: np.ndarray | None) -> None:
         self.columns, self.spread, self.unexplained = columns, spread, 1.0

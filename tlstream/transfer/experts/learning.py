@@ -1,7 +1,7 @@
 """Experts that learn from target labels. The correction sees only what they say of rows that they had not learned."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -54,17 +54,19 @@ class LearningExpert:
     ----------
     name : what `status` and `experts_` call it.
     uses_source : whether a source's labels went into it.
+    exact : as in `Expert`.
     weight : its share of the opinion that the correction starts from. At 0 it answers only when asked alone.
     """
 
     name: ClassVar[str]
     uses_source: ClassVar[bool]
+    exact: ClassVar[bool] = False
     weight: float
     held_out: HeldOut
 
     @classmethod
-    def fit(cls, panel: "Panel", rows: LabelBatch, batch: Batch, weights: np.ndarray) -> Self | None:
-        """`batch` holds the features of `rows`. None if the labels are too few for it."""
+    def fit(cls, panel: "Panel", rows: LabelBatch, batch: Batch, weights: np.ndarray, before: Any) -> Self | None:
+        """`batch` holds the features of `rows`, and `before` is its last fit, if any. None if the labels are too few."""
         raise NotImplementedError
 
     def scores(self, batch: Batch) -> np.ndarray:

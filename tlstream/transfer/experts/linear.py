@@ -22,7 +22,7 @@ def linear_block(training: Training) -> Block:
 
 @stored("LinearExpert")
 class Linear(Expert):
-    name, prior, family = "linear", 1.0, "kernels"
+    name, prior, family = "linear", 1.5, "kernels"
 
     def __init__(
         self, view: Basis, coef: np.ndarray, start: np.ndarray, spread: np.ndarray | None, unexplained: float

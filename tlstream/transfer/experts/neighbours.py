@@ -34,7 +34,7 @@ def closest(source: Source, usual: str, other: str) -> tuple[str, Neighbours, fl
 
 @stored("NeighboursExpert")
 class NearestRows(Expert):
-    name, prior, family = "neighbours", 1.5, "kernels"
+    name, prior, family, aligns = "neighbours", 1.5, "kernels", False
 
     def __init__(self, near: Neighbours, labels: np.ndarray, basis: Expansion, coef: np.ndarray, missed: float) -> None:
         self.near, self.labels, self.basis, self.coef, self.unexplained = near, labels, basis, coef, missed

@@ -7,12 +7,12 @@ from tlstream.transfer.experts.graph import GraphSmoothed
 from tlstream.transfer.experts.learning import LearningExpert
 from tlstream.transfer.experts.linear import Linear
 from tlstream.transfer.experts.neighbours import NearestRows
-from tlstream.transfer.experts.self_trained import SelfTrained
 from tlstream.transfer.experts.svm import SourceSVM
 from tlstream.transfer.experts.target_svm import TargetSVM
 from tlstream.transfer.experts.target_trees import TargetTrees
 from tlstream.transfer.experts.tlmpm import Minimax
 from tlstream.transfer.experts.transfer import ParameterTransfer
+from tlstream.transfer.experts.transfer_alone import TransferAlone
 from tlstream.transfer.experts.trees import Trees
 
 OF_A_SOURCE: list[type[Expert]] = [
@@ -23,9 +23,8 @@ OF_A_SOURCE: list[type[Expert]] = [
     Aligned,
     Linear,
     NearestRows,
-    SelfTrained,
     GraphSmoothed,
 ]
 """Each source has its own copy of these."""
 
-OF_THE_LABELS: list[type[LearningExpert]] = [Minimax, TargetTrees, TargetSVM]
+OF_THE_LABELS: list[type[LearningExpert]] = [Minimax, TransferAlone, TargetTrees, TargetSVM]

@@ -7,6 +7,7 @@ from scipy.special import softmax
 from sklearn.base import clone
 
 from tlstream.kernels.nystroem import stack
+from tlstream.methods.svm.markov_svc import MarkovSVC
 from tlstream.state import stored
 from tlstream.transfer.experts.learning import HeldOut, cross_fitted
 from tlstream.transfer.features.design import Design
@@ -32,14 +33,19 @@ class StandIn:
     ) -> None:
         """With the stand-in from `before`, the rows that are new to it are scored by it and not by folds."""
         pools = [summary.sample.smaller(SVR_ROWS if classes is None else KERNEL_ROWS) for summary in sources]
-        parts = [*pools, *([rows] if len(rows) else [])]
+        parts: list[Any] = [*pools, *([rows] if len(rows) else [])]
         X, y = stack([part.X for part in parts]), np.concatenate([part.y for part in parts])
         self.design, self.classes, first = design, classes, len(y) - len(rows)
         X, y = self.design.transform(X), y[:, 0] if y.shape[1:] == (1,) else y
 
         def fit(labelled: np.ndarray) -> Any:
             at = np.r_[np.arange(first), first + labelled]
-            return clone(learner).fit(X[at], y[at]) if len(np.unique(y[at])) > (classes is not None) else None
+            if len(np.unique(y[at])) <= (classes is not None):
+                return None
+            fitted = clone(learner).fit(X[at], y[at])
+            if isinstance(fitted, MarkovSVC):
+                fitted.calibrate()  # or it would do so when it first answers
+            return fitted
 
         def predict(fitted: Any, at: np.ndarray) -> np.ndarray:
             width = rows.y.shape[1] if classes is None else len(classes)

@@ -13,7 +13,7 @@ from tlstream.transfer.training import Source
 
 @stored("SourceSVM")
 class SourceSVM(Expert):
-    name, prior, family = "source", 1.0, "svm"
+    name, prior, family, exact, aligns = "source", 0.3, "svm", True, False
 
     def __init__(self, summary: SourceSummary, classes: np.ndarray | None) -> None:
         self.summary, self.classes, self.unexplained = summary, classes, summary.plan.unexplained

@@ -1,6 +1,6 @@
 """An SVM of the target's labels alone, which is sharper than the correction's low rank once they are many."""
 
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -14,24 +14,31 @@ from tlstream.transfer.sources.summary import PLANNED_ROWS, SourceSummary, plan_
 if TYPE_CHECKING:
     from tlstream.transfer.panel import Panel
 
-FEWEST_LABELS = 256
+FEWEST_LABELS = 200  # times the kernels' share
+MOST_CLASSES, FEWEST_EACH = 100, 8  # there is a machine for every pair
+REPLAN_GROWTH = 3  # of the labels, at which C and gamma are searched for again
 HALF_AT, MOST_WEIGHT = 1500, 0.8  # its weight rises with the labels, and is half the most at this many
 
 
 @stored("TargetSVM")
 class TargetSVM(LearningExpert):
-    name, uses_source = "target_svm", False
+    name, uses_source, exact = "target_svm", False, True
 
     def __init__(self, summary: SourceSummary, held_out: HeldOut, classes: np.ndarray | None, weight: float) -> None:
         self.summary, self.held_out, self.classes, self.weight = summary, held_out, classes, weight
 
     @classmethod
-    def fit(cls, panel: "Panel", rows: LabelBatch, batch: Batch, weights: np.ndarray) -> Self | None:
+    def fit(cls, panel: "Panel", rows: LabelBatch, batch: Batch, weights: np.ndarray, before: Any) -> Self | None:
         count = len(rows)
-        if count * panel.kernel_share < FEWEST_LABELS / 2 or len(np.unique(rows.y)) < 2:
+        if count * panel.kernel_share < FEWEST_LABELS or (distinct := len(np.unique(rows.y))) < 2:
+            return None
+        if panel.classes is not None and distinct > min(MOST_CLASSES, count / FEWEST_EACH):
             return None
         planned = draw(count, PLANNED_ROWS, np.random.default_rng(0))
-        plan = plan_source(rows.X[planned], rows.y[planned], **panel.settings)
+        if before and len(planned) < REPLAN_GROWTH * before.summary.plan.rows:
+            plan = before.summary.plan
+        else:
+            plan = plan_source(rows.X[planned], rows.y[planned], **panel.settings)
 
         def fit(at: np.ndarray) -> SourceSummary:
             summary = SourceSummary(plan, panel.settings["random_state"])

@@ -1,7 +1,7 @@
 """TL-MPM: the labels' running class moments, shrunk towards those of the KMM-weighted pools. Every label moves it."""
 
 import copy
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class MinimaxSpace:
 
 @stored("MinimaxExpert")
 class Minimax(LearningExpert):
-    name, uses_source = "tlmpm", True
+    name, uses_source, exact = "tlmpm", True, True
 
     def __init__(self, space: MinimaxSpace, classes: np.ndarray, moments: ClassMoments) -> None:
         self.space, self.classes, self.moments, self.weight = space, classes, moments, 0.0
@@ -61,7 +61,7 @@ class Minimax(LearningExpert):
         self.planes = Planes(range(len(classes)), moments, space.source, tol=0.05, **settings)
 
     @classmethod
-    def fit(cls, panel: "Panel", rows: LabelBatch, batch: Batch, weights: np.ndarray) -> Self | None:
+    def fit(cls, panel: "Panel", rows: LabelBatch, batch: Batch, weights: np.ndarray, before: Any) -> Self | None:
         space, classes = panel.minimax, panel.classes
         if space is None or classes is None or not (len(rows) or space.source):
             return None
@@ -72,7 +72,7 @@ class Minimax(LearningExpert):
             rows, weights = rows[taken], rows.stands_for(taken, weights, by_class=True)
             Z, codes = batch.take(taken)[space], np.searchsorted(classes, rows.y)
 
-            def fit(at: np.ndarray) -> Self:
+            def fit(at: np.ndarray) -> Any:
                 blank = ClassMoments(Z.shape[1], range(len(classes)))
                 return cls(space, classes, blank.update(Z[at], codes[at], weights[at]) if len(at) else blank)
 

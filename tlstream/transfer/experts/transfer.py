@@ -24,18 +24,20 @@ def kernel_block(training: Training, view: str) -> Block:
 
 @stored("ParameterTransfer")
 class ParameterTransfer(Expert):
-    name, prior, family = "transfer", 2.0, "kernels"
+    name, prior, family, aligns = "transfer", 2.0, "kernels", False
 
-    def __init__(self, basis: Expansion, coef: np.ndarray, unexplained: float) -> None:
-        self.basis, self.coef, self.unexplained = basis, coef, unexplained
+    def __init__(self, basis: Expansion, coef: np.ndarray, unexplained: float, difference: Block) -> None:
+        self.basis, self.coef, self.unexplained, self.difference = basis, coef, unexplained, difference
 
     @classmethod
     def fit(cls, source: Source) -> Self:
         kernel, ridge = source.training.kernel("joint"), source.ridge("joint")
-        return cls(kernel.expansion, kernel.lift(ridge.coef, ridge.constant), ridge.unexplained)
+        if "joint" not in (shared := source.training.shared):
+            shared["joint"] = kernel_block(source.training, "joint")
+        return cls(kernel.expansion, kernel.lift(ridge.coef, ridge.constant), ridge.unexplained, shared["joint"])
 
     def scores(self, batch: Batch) -> np.ndarray:
         return batch[self.basis] @ self.coef
 
     def blocks(self, training: Training) -> dict[str, Block]:
-        return {"joint": kernel_block(training, "joint")}
+        return {"joint": self.difference}

@@ -35,7 +35,7 @@ class FirstLeaves:
 
 @stored("SourceTrees")
 class Trees(Expert):
-    name, prior, family = "trees", 3.0, "columns"
+    name, prior, family, exact = "trees", 3.0, "columns", True
 
     def __init__(self, forest: Forest, start: np.ndarray, own: np.ndarray | None, unexplained: float) -> None:
         """`own` are the source's classes."""

@@ -10,10 +10,11 @@ FAIR_ROWS = 6.0  # the expected shares are worth this many rows, for the target'
 CHOSEN_ROWS = 0.2  # for each class; labels that are chosen by class are often nearly all of one
 TRUST = 0.7  # the model's probabilities are mixed with the shares, since they are too sure in a new place
 UNLIKELY = 0.01
-CENSUS_SHARE, CENSUS_ROWS = 0.5, 200  # labels for this share of this many rows are the target, whatever they say
+ROUNDS = 20
+SURPRISING, LEAST_ODDS = 6.0, 2.0  # a χ² with one degree of freedom; and an odds ratio below which no harm is done
 
 
-def reweighted(P: np.ndarray, odds: np.ndarray) -> np.ndarray:
+def reweighted(P: np.ndarray, odds: np.ndarray | float) -> np.ndarray:
     P = P * odds
     return P / P.sum(axis=1, keepdims=True)
 
@@ -33,34 +34,48 @@ class Sampling:
     share at all, so they never move it; they are called unfair once chance is an unlikely cause.
 
     >>> P = np.random.default_rng(0).beta(1, 9, (60, 1)) * [-1, 1] + [1, 0]
-    >>> Sampling(np.eye(2)[[1] * 8], P[:8], P.mean(axis=0), census=False).fair
+    >>> Sampling(np.eye(2)[[1] * 8], P[:8], P.mean(axis=0), np.ones(2, bool), False).fair
     False
-    >>> Sampling(np.eye(2)[[0] * 40 + [1] * 20], P, P.mean(axis=0), census=False).fair
+    >>> Sampling(np.eye(2)[[0] * 40 + [1] * 20], P, P.mean(axis=0), np.ones(2, bool), False).fair
     True
     """
 
-    def __init__(self, Y: np.ndarray, P: np.ndarray, expected: np.ndarray, census: bool) -> None:
-        """`P` are the probabilities that the labelled rows got before any label, and `expected` the target's mean."""
+    def __init__(
+        self, Y: np.ndarray, P: np.ndarray, expected: np.ndarray, known: np.ndarray, representative: bool
+    ) -> None:
+        """`P` are the probabilities that the labelled rows got before any label, and `expected` the target's mean.
+
+        Only the `known` classes are held against the labels. None are, if they are known to be `representative`.
+        """
         counts, expected = Y.sum(axis=0), expected + 1e-9
         self.label_shares, self.expected_shares, self.fair = counts / max(len(Y), 1), expected, True
         self.odds: np.ndarray | None = None
-        if census or not len(Y):
+        if representative:
             return
-        shares = (counts + expected / 2) / (len(Y) + 0.5)
-        if np.count_nonzero(counts) == 1:
-            self.fair, chosen = bool(expected[counts.argmax()] ** len(Y) >= UNLIKELY), True
+        if np.count_nonzero(counts) == 1 and counts[known].any():
+            self.fair = bool(expected[counts.argmax()] ** len(Y) >= UNLIKELY)
+        elif np.count_nonzero(counts[known]) < 2:
+            return
         else:
-            rows = np.log((TRUST * P + (1 - TRUST) * expected) @ (shares / expected)).sum()
-            # A class that no source has is not held against the labels.
-            usual = FAIR_ROWS * expected + 0.5 * (expected < 1e-3)
-            labels = _log_chance(counts, np.full(len(counts), CHOSEN_ROWS)) - _log_chance(counts, usual)
-            # Rows that merely look unusual, as those from `ask` do, have the labels that the model gives them.
-            said = P.sum(axis=0)
-            surprising = ((counts - said) * (shares - expected)).sum() > 0 and (
-                (counts - said) ** 2 / (said + 1)
-            ).max() > 6
-            self.fair = not (chosen := bool(surprising and np.log(CHOSEN_ODDS) + labels + rows > 0))
-        if chosen:
-            self.odds = shares / expected
-            for _ in range(20):
-                self.odds *= shares / reweighted(P + 1e-9, self.odds).mean(axis=0)
+            rows = Y[:, known].any(axis=1)
+            self.fair = not _chosen_by_class(
+                counts[known], reweighted(P[rows][:, known] + 1e-9, 1.0), expected[known] / expected[known].sum()
+            )
+            if self.fair:
+                return
+        shares = (counts + expected / 2) / (len(Y) + 0.5)
+        self.odds = shares / expected
+        for _ in range(ROUNDS):
+            self.odds *= shares / reweighted(P + 1e-9, self.odds).mean(axis=0)
+
+
+def _chosen_by_class(counts: np.ndarray, P: np.ndarray, expected: np.ndarray) -> bool:
+    shares, said = counts / len(P), P.sum(axis=0)
+    # Rows that merely look unusual, as those from `ask` do, have the labels that the model gives them.
+    odds = np.log((counts + 0.5) / (said + 0.5) * (len(P) - said + 0.5) / (len(P) - counts + 0.5))
+    surprising = ((counts - said) ** 2 / (said + 1) > SURPRISING) & (np.abs(odds) > np.log(LEAST_ODDS))
+    if (counts - said) @ (shares - expected) <= 0 or not surprising.any():
+        return False
+    by_labels = _log_chance(counts, np.full(len(counts), CHOSEN_ROWS)) - _log_chance(counts, FAIR_ROWS * expected)
+    by_rows = np.log((TRUST * P + (1 - TRUST) * expected) @ (shares / expected)).sum()
+    return bool(np.log(CHOSEN_ODDS) + by_labels + by_rows > 0)

@@ -35,3 +35,11 @@ class Calibration:
         # Too few errors reach no level that far out, and then the source's shape stands.
         told = rows * min((rows + 1) * levels[0], 1.0) ** 2
         return (told * own + self.source_rows * size * usual) / (told + self.source_rows)
+
+    def coverage(self, errors: np.ndarray, coverage: float) -> float:
+        """The share of held-out errors that lie within the quantiles of the other half of them."""
+        held = []
+        for ours, theirs in ((errors[::2], errors[1::2]), (errors[1::2], errors[::2])):
+            low, high = self.quantiles(theirs, np.ones(len(theirs)), coverage)
+            held.append((low <= ours) & (ours <= high))
+        return float(np.vstack(held).mean())

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from tlstream.transfer.engine import Engine
+from tlstream.transfer.engine import COVERAGE, FRESH_ROWS, Engine
 from tlstream.transfer.labels.typos import typos
 from tlstream.transfer.model import Model
+from tlstream.transfer.panel import TAUGHT_ROWS
 from tlstream.transfer.scoring.curve import score, shares
 from tlstream.transfer.scoring.validation import NEEDED, Validation
 from tlstream.transfer.sites.summary import describe_sites
 
-FRESH_ROWS, FRESH_LABELS = 5000, 200  # for this long, a drift counts as current
+FRESH_LABELS = 200  # as `FRESH_ROWS`
 COLUMNS, SITES = 20, 50
 RARE_SHARE = 0.2  # of an equal share
 EXPECTED_ROWS = 50  # how many labels the expected class shares count for
@@ -31,7 +32,8 @@ def describe(
     weights = shares(model) if model else {"experts": {}, "sources": {}}
     reports = model.panel.shift.reports if model else {}
     current = engine.observed - drifts.at_row < FRESH_ROWS and engine.log.next_serial - drifts.at_label < FRESH_LABELS
-    status = dict.fromkeys(OPTIONAL) | {
+    status: dict[str, Any] = dict.fromkeys(OPTIONAL)
+    status |= {
         "task": engine.settings["task"],
         "classes": [] if classes is None else [text(label) for label in classes.tolist()],
         "labels": engine.labels,
@@ -60,7 +62,7 @@ def describe(
     }
     if engine.site_moments:
         counts, worst = describe_sites(
-            engine.site_moments, model and model.effects, engine.site_names, engine.classify, SITES
+            engine.site_moments, model.effects if model else None, engine.site_names, engine.classify, SITES
         )
         status["sites"] = counts | {"attention": worst}
     if model is None:
@@ -70,6 +72,8 @@ def describe(
     if costs is not None:
         return status | _of_classes(engine, model, status["classes"], costs, scored)
     seen = float(engine.covered.mean()) if len(engine.covered) >= NEEDED else None
+    if seen is None and scored:
+        seen = model.calibration.coverage(model.validation.columns["errors"], COVERAGE)
     intervals = {"basis": "target" if scored else "source", "rows": len(model.validation), "coverage": seen}
     return status | {"intervals": intervals, "residuals": model.validation.residuals() if scored else None}
 
@@ -87,14 +91,14 @@ def _of_classes(engine: Engine, model: Model, names: list[str], costs: np.ndarra
         found["typos"] = typos({str(label): counts[label] for label in engine.classes.tolist()}, theirs)
     if (costs != 1).any():
         found["costs"] = dict(zip(names, costs.tolist(), strict=True))
-    else:
-        found["score"] = score(model, costs) | {"cost_per_row": None}
     if len(names) < 2:
         return found
     told = model.labels * model.fair
     expected = (told * model.usual + EXPECTED_ROWS * bool(model.panel.active) * model.panel.expected) + 1e-12
     expected /= expected.sum()
-    rarest = int(np.where(expected > 1e-9, expected, np.inf).argmin())
+    # A class with hardly any row may be a typo, and must not hide the one that matters.
+    real = model.panel.taught * bool(model.panel.active) | (told * model.usual >= TAUGHT_ROWS)
+    rarest = int(np.where(real if real.sum() > 1 else expected > 1e-9, expected, np.inf).argmin())
     if expected[rarest] < RARE_SHARE / len(names):
         found["rare"] = {"class": names[rarest]} | validation.rare(rarest, costs, model.fair)
     if scored:

@@ -50,7 +50,9 @@ class Validation:
         return loss if costs is None else 1 - loss
 
     def score(self, costs: np.ndarray | None, fair: bool) -> dict[str, Any]:
-        score: dict[str, Any] = dict.fromkeys(("value", "interval", "target_only", "cost_per_row", *RIVALS))
+        score: dict[str, Any] = dict.fromkeys(
+            ("value", "interval", "target_only", "cost_per_row", "incumbent_cost", *RIVALS)
+        )
         score |= {"rows": len(self) * fair, "needed": NEEDED}
         if not fair or len(self) < NEEDED:
             return score
@@ -66,11 +68,11 @@ class Validation:
             min(max((centre - half) / (n + Z * Z), 0.0), value),
             max(min((centre + half) / (n + Z * Z), 1.0), value),
         ]
-        return score | {
-            "value": value,
-            "interval": wilson,
-            "cost_per_row": float(np.average(own * (Y @ costs), weights=weights)),
-        }
+        if (costs != 1).any():
+            named = {"cost_per_row": "answers", "incumbent_cost": "incumbent"}
+            missed = {key: losses(self.columns[name], Y, costs) for key, name in named.items() if name in self.columns}
+            score |= {key: float(np.average(wrong * (Y @ costs), weights=weights)) for key, wrong in missed.items()}
+        return score | {"value": value, "interval": wilson}
 
     def confusion(self, costs: np.ndarray) -> list[list[int]]:
         counts = np.zeros((len(costs), len(costs)), int)

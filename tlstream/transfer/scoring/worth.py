@@ -14,6 +14,7 @@ from tlstream.transfer.scoring.validation import losses
 
 DIMINISHING = 0.8  # each doubling of the labels gains about this share of what the last one did
 MOST_DOUBLINGS = 3  # a learning curve is not extended further
+USUAL_RATE, USUAL_ROWS = (1.12, 1.05), 32  # by which a doubling divides the error, without a source and with one
 LEAST_RATE = 1.03  # by which a doubling divides the error of a model without a source
 
 
@@ -36,11 +37,12 @@ def estimate_worth(
 
     def rate(belief: Belief, whole: np.ndarray) -> float:
         """The error with half the labels over that with all. Squared errors show it with less noise than mistakes."""
-        half = everyone[::2]
+        half = np.argsort(counted == 0, kind="stable")[::2]
         errors = [
             counted[half] @ ((A - labels.Y[half]) ** 2).sum(axis=1) for A in (held_out(belief, half), whole[half])
         ]
-        return float(((errors[0] + 1e-300) / (errors[1] + 1e-300)) ** (0.5 if costs is None else 1.0))
+        seen = np.clip((errors[0] + 1e-300) / (errors[1] + 1e-300), 0.5, 4.0) ** (0.5 if costs is None else 1.0)
+        return float((len(half) * seen + USUAL_ROWS * USUAL_RATE[belief.trusts]) / (len(half) + USUAL_ROWS))
 
     error = float(np.average(losses(answers, labels.Y, costs), weights=counted))
     gain = error * (1 - 1 / max(rate(TRUSTING if panel.active else ALONE, answers), 1.0)) * DIMINISHING

@@ -12,17 +12,16 @@ import numpy as np
 from tlstream.kernels.pool import ranks
 from tlstream.state import stored
 from tlstream.transfer.correction.likelihoods import Likelihood
-from tlstream.transfer.correction.posterior import Described, Labelled, widths
+from tlstream.transfer.correction.posterior import Described, Labelled
 from tlstream.transfer.correction.priors import site_prior
-from tlstream.transfer.correction.solver import LONGEST_STEP, Prior, Whitened
+from tlstream.transfer.correction.solver import LONGEST_STEP, NOISE_FIRMNESS, Prior, Whitened
 from tlstream.transfer.panel import Panel
 from tlstream.transfer.sites.table import SiteTable
 
 SITE_LABELS = 256  # the latest of each site
 MOST_WEIGHTS = 900  # of a site, which then take 7 KB
-BY_COLUMN_RANK = 16
+BY_COLUMN_RANK = 32
 ROUNDS = 5
-SUSPECT, SUSPECT_ROWS = 2.0, 8.0  # times the typical site's loss; and how many rows of that a site's own starts from
 LABELS, SCORED, LOSS, RELIABILITY, WEIGHTS = range(5)
 
 
@@ -30,17 +29,6 @@ def latest_of_each(codes: np.ndarray) -> np.ndarray:
     """The positions of each site's latest labels."""
     age = np.arange(len(codes))[::-1]
     return np.flatnonzero(~np.isnan(codes) & (ranks(np.unique(codes, return_inverse=True)[1], age) < SITE_LABELS))
-
-
-def reliability(codes: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """For each row, how far its site's labels count for the others: less if they disagree far more than is usual."""
-    _, which, counts = np.unique(codes, return_inverse=True, return_counts=True)
-    if len(counts) < 3:
-        return np.ones(len(codes))
-    losses = np.bincount(which, errors)
-    typical = max(float(np.median(losses / counts)), float(np.mean(np.minimum(losses / counts, errors.mean())))) + 1e-12
-    own = (losses + SUSPECT_ROWS * typical) / (counts + SUSPECT_ROWS)
-    return np.minimum(SUSPECT * typical / own, 1.0)[which] ** 4
 
 
 def _stacks(which: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -59,7 +47,7 @@ class SiteEffects:
     """`table` has for each site its labels, how many were scored, their loss, its reliability, and its weights."""
 
     def __init__(self, panel: Panel, noise: float) -> None:
-        sizes, outputs = widths(panel), len(panel.usual)
+        sizes, outputs = panel.widths, len(panel.usual)
         most = max(MOST_WEIGHTS // outputs - 1, 0) // max(len(sizes) - 1, 1)
         kept = {
             name: min(size, most, size if panel.kernel_share > 0.5 else BY_COLUMN_RANK) for name, size in sizes.items()
@@ -69,7 +57,7 @@ class SiteEffects:
             [start + np.arange(size) for start, size in zip(starts, kept.values(), strict=False)]
         )
         self.blocks, self.usual, self.firmness = site_prior(panel, kept, noise)
-        self.variances, self.noise = self.usual, noise
+        self.variances, self.noise, self.most_labels = self.usual, noise, SITE_LABELS
         self.information = np.zeros(len(self.columns) + 1)
         """The precision that one label adds to each weight; the last is the slope on the sources' opinion."""
         self.centre, self.spread = panel.centre, panel.spread or 1.0
@@ -86,8 +74,14 @@ class SiteEffects:
 
     def doubt(self, rows: Described, codes: np.ndarray) -> np.ndarray:
         """Rows whose products are about the covariance of `latent` within a site. A row without a site is as unsure."""
-        labels = np.minimum(self.table.get(codes)[:, LABELS : LABELS + 1], SITE_LABELS)
+        labels = np.minimum(self.table.get(codes)[:, LABELS : LABELS + 1], self.most_labels)
         return self.features(rows) / np.sqrt(1 / self.variances[self.blocks] + labels * self.information)
+
+    def clarity(
+        self, likelihood: Likelihood, F: np.ndarray, Y: np.ndarray, scale: np.ndarray, doubt: np.ndarray
+    ) -> np.ndarray:
+        """How much a label says about what the sites share, given the `doubt` about its own site's effect."""
+        return 1 / (1 + doubt * likelihood.step(F, Y)[1] / (self.noise * scale**2))
 
     def fitted(
         self,
@@ -108,6 +102,13 @@ class SiteEffects:
         prior, stacks = Prior(self.blocks, self.usual, self.firmness), list(_stacks(which))
         F, weights = shared, np.zeros((len(sites), Z.shape[1], shared.shape[1]))
         counted = np.ones(len(sites)) if trust is None else np.bincount(which, trust) / np.bincount(which)
+        if trust is not None and likelihood.noise is not None:
+            # Sites' levels may lie any number of noises apart, and from a small variance the evidence cannot tell.
+            left, counts = likelihood.step(F, labels.Y)[0] / scale[:, None], np.bincount(which)
+            means = np.column_stack([np.bincount(which, column) / counts for column in left.T])
+            within = (((left - means[which]) ** 2).mean(axis=1).sum() + self.noise) / (len(which) - len(sites) + 1)
+            between = (means**2).mean() - (within / counts).mean()
+            effects.variances = np.r_[max(between, self.variances[0]), self.variances[1:]]
         rounds = ROUNDS if trust is not None or likelihood.noise is None else 1
         for turn in range(rounds):
             step, curvature = likelihood.step(F, labels.Y)
@@ -130,7 +131,9 @@ class SiteEffects:
                 effects.variances = prior.reestimated(counted @ (weights**2).sum(axis=2), determined)
                 if likelihood.noise is not None:
                     free = max(trust.sum() * likelihood.outputs - determined.sum(), 0.0)
-                    effects.noise = (effects.noise * trust @ (left**2).sum(axis=1) + 4 * self.noise) / (free + 4)
+                    effects.noise = (effects.noise * trust @ (left**2).sum(axis=1) + NOISE_FIRMNESS * self.noise) / (
+                        free + NOISE_FIRMNESS
+                    )
         if trust is not None:
             effects.information = ((root * Z) ** 2).mean(axis=0)
         table = self.table.get(sites)

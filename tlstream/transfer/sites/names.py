@@ -11,7 +11,7 @@ from tlstream.state import stored
 from tlstream.tables.kinds import site_codes
 
 MOST_SITES = 100_000
-DISTINCT_ROWS = 200
+DISTINCT_ROWS = 20_000  # a smaller first batch may be one row from each of many devices
 
 
 def check_sites(count: int) -> None:
@@ -48,9 +48,10 @@ class SiteNames:
         return SiteNames((*runs, np.frombuffer(orjson.dumps(new), np.uint8)))
 
 
-def check_distinct(names: list[str | None], has_sites: bool) -> None:
+def check_distinct(names: list[str | None]) -> None:
     """Refuse a first batch of target rows in which no two share a site."""
-    if not has_sites and len(names) >= DISTINCT_ROWS and len(set(names)) == len(names):
+    if len(names) >= DISTINCT_ROWS and len(set(names)) == len(names):
         raise InputError(
-            f"the site differs in every one of {len(names):,} rows, like an id; name the column of the place that rows share"
+            f"the site has a different value in each of {len(names):,} rows, like an id; "
+            "name the column of the place that rows share"
         )
