@@ -20,7 +20,7 @@ CANDIDATES = 768
 CONSIDERED = 20_000
 LEAST_STAKE = (0.3, 0.15)  # labels from the boundary alone say little of rows away from it; for each family of experts
 CLOSENESS = 2.0  # candidates are drawn by this power of their stakes
-NOISE = 1.0
+SURENESS = 0.3  # of a label's noise; less spreads the picks further, which pays where the noise is itself a guess
 Doubt = tuple[np.ndarray, np.ndarray, np.ndarray]
 """The covariance of some rows' scores, each one's noise, and how much it matters."""
 
@@ -68,7 +68,7 @@ def _doubt(model: Model, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         covariance += own @ own.T * (codes[:, None] == codes)
     F = model.latent(batch, rows)
     curvature = model.likelihood.step(F, model.likelihood.answer(F, rows.start))[1]
-    return covariance, NOISE * model.posterior.noise * rows.scale**2 / curvature
+    return covariance, SURENESS * model.posterior.noise * rows.scale**2 / curvature
 
 
 def _in_rounds(rows: np.ndarray, n: int, describe: Callable[[np.ndarray], Doubt]) -> np.ndarray:

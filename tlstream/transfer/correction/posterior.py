@@ -10,13 +10,12 @@ from scipy.special import softmax
 
 from tlstream.state import stored
 from tlstream.transfer.correction.likelihoods import Likelihood, Numbers
-from tlstream.transfer.correction.priors import ALONE, TRUSTING, WARY, Belief, block_prior, shared_prior
+from tlstream.transfer.correction.priors import ALONE, TRUSTING, WARY, Belief, block_prior, doubt, shared_prior
 from tlstream.transfer.correction.solver import Observed, Solution, solve
 from tlstream.transfer.experts.learning import LearningExpert
 from tlstream.transfer.features.batch import Basis, Batch
 from tlstream.transfer.panel import Panel
 
-DOUBT = 0.1  # the odds, before any label, that the sources mislead
 CAUTION = 4.0  # held-out errors are no likelihood, so it takes this many rows to be as sure as of one
 LEAST_ERROR = 0.01  # squared errors on classes below this differ by luck
 WARY_NOISE = 0.25  # of the labels' variance
@@ -141,7 +140,7 @@ def fit_belief(
     shared = rows.scores @ mixes[:, :-2].T + constants @ mixes[:, -2:].T
     observed = Observed(first, shared, rows.features, labels.Y, labels.weights / rows.scale**2)
     priors = (
-        block_prior(panel, panel.widths, belief, noise, labels.fair),
+        block_prior(panel, panel.widths, belief, noise, len(first), labels.fair),
         shared_prior(panel, len(learners), belief),
     )
     solution = solve(
@@ -186,7 +185,7 @@ class Posterior:
             losses = np.log(
                 np.average(errors, axis=1, weights=labels.weights) + (1e-300 if panel.classes is None else LEAST_ERROR)
             )
-            odds = softmax(np.log([1, DOUBT]) - min(labels.weights.sum(), len(labels.Y)) / CAUTION * losses)
+            odds = softmax(np.log([1, doubt(panel)]) - min(labels.weights.sum(), len(labels.Y)) / CAUTION * losses)
         return cls(fits, odds), np.tensordot(odds, held_out, 1), fits[int(odds.argmax())].solution.doubt
 
     def latent(self, rows: Described) -> np.ndarray:

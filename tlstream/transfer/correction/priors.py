@@ -15,20 +15,23 @@ from tlstream.transfer.panel import Panel
 # The priors of the first family are multiplied by CALM + MOVE · how far the target has moved: the level's and the
 # slope's by that, and the others' by its root. So a few labels do no harm where little has changed.
 CALM, MOVE = 0.3, 1.5
-LEVEL, SLOPE, EXPERTS = (0.4, 0.2), (0.1, 0.15), (0.5, 0.6)
+LEVEL, SLOPE, EXPERTS = (0.31, 0.2), (0.1, 0.1), (0.5, 0.6)
 LEARNING = 0.12  # the weight of an expert of the labels
 BY_COLUMN = {"opinions": 0.1, "columns": 0.1, "leaves": 0.15}
 NOVEL = 0.3
-KERNEL, GRAPH = 0.8, 1.7  # times how much of the sources' labels can be explained at all
-LEAST_EXPLAINED = 0.25
+KERNEL, GRAPH = 1.0, 2.1  # times the square of the share of the sources' labels that can be explained at all
+LEAST_EXPLAINED = 0.3
 NUMBERS = 1.6  # a number's level and effects move further between places than a class's odds
 LOG_ODDS_NOISE = 2.3  # 1 / √(p(1 - p)), at a typical p of a quarter
 FIRM, FIRM_ALONE = 4.0, 1.5  # how many features' worth of evidence holds a block's variance, and one coefficient's
+LUCKY_LABELS = 200  # over the labels, added to the level's: the class shares of a few labels are largely luck
 COMMON_FIRM = (40.0, 3.0)  # and a factor on all blocks, for classes and for numbers, whose evidence is clearer
 WARY_LEVEL, WARY_SLOPE, WARY_OPINIONS, WARY_BLOCKS = 1.0, 0.7, 1.5, 2.0  # the last is for all blocks together
 SITE_LEVEL, SITE_SLOPE, SITE_BLOCKS = 0.15, 0.07, (0.5, 0.8)  # the last is a share of the shared block's
 WITHOUT_SOURCE = ("level", "columns", "own", "root", "linear")
 NEVER = 1e-18  # the variance of a weight that must stay 0
+
+DOUBT = (0.02, 0.05)  # the odds, before any label, that the sources mislead
 
 
 class Belief(NamedTuple):
@@ -54,7 +57,7 @@ def _trusting(panel: Panel, name: str) -> float:
     if name in BY_COLUMN:
         return unit * BY_COLUMN[name] * moved**0.5
     explained = max(1 - panel.unexplained, LEAST_EXPLAINED)
-    return (GRAPH if name == "graph" else KERNEL) * explained * (panel.kernel_share * min(moved, 1.0)) ** 0.5
+    return (GRAPH if name == "graph" else KERNEL) * explained**2 * (panel.kernel_share * min(moved, 1.0)) ** 0.5
 
 
 def _wary(panel: Panel, name: str, uses_source: bool) -> float:
@@ -66,20 +69,17 @@ def _unit(panel: Panel, noise: float) -> float:
     return LOG_ODDS_NOISE**2 if panel.likelihood.noise is None else noise
 
 
-def block_prior(panel: Panel, widths: dict[str, int], belief: Belief, noise: float, fair: bool = True) -> Prior:
-    """`noise` is a label's variance. Labels that are no `fair` sample cannot move the level."""
+def block_prior(panel: Panel, widths: dict[str, int], belief: Belief, noise: float, labels: float, fair: bool) -> Prior:
+    """`noise` is a label's variance. If the `labels` are no `fair` sample, they cannot move the level."""
     deviations = np.array(
         [_trusting(panel, name) if belief.trusts else _wary(panel, name, belief.uses) for name in widths]
     )
     deviations[0] *= fair
     sizes = np.array(list(widths.values()))
     variances = deviations**2 * _unit(panel, noise) + NEVER
-    return Prior(
-        np.repeat(np.arange(len(sizes)), sizes),
-        variances,
-        np.where(sizes == 1, FIRM_ALONE, FIRM),
-        COMMON_FIRM[panel.classes is None],
-    )
+    firmness = np.where(sizes == 1, FIRM_ALONE, FIRM)
+    firmness[0] += LUCKY_LABELS / max(labels, 1) * (panel.classes is not None)
+    return Prior(np.repeat(np.arange(len(sizes)), sizes), variances, firmness, COMMON_FIRM[panel.classes is None])
 
 
 def shared_prior(panel: Panel, learning: int, belief: Belief) -> Prior:
@@ -94,10 +94,14 @@ def shared_prior(panel: Panel, learning: int, belief: Belief) -> Prior:
 
 def site_prior(panel: Panel, widths: dict[str, int], noise: float) -> Prior:
     """For a site's own weights: those of the blocks, and then its slope."""
-    usual, unit = block_prior(panel, widths, TRUSTING, noise), _unit(panel, noise)
+    usual, unit = block_prior(panel, widths, TRUSTING, noise, np.inf, True), _unit(panel, noise)
     level, blocks = SITE_LEVEL**2 + panel.site_spread**2, _mixed(panel, SITE_BLOCKS) ** 2 * usual.variances[1:]
     variances = np.r_[unit * level, blocks, unit * SITE_SLOPE**2]
     return Prior(np.r_[usual.blocks, len(widths)], variances, np.r_[usual.firmness, FIRM_ALONE])
+
+
+def doubt(panel: Panel) -> float:
+    return _mixed(panel, DOUBT)
 
 
 def level_doubt(panel: Panel) -> float:

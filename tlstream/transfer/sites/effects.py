@@ -56,7 +56,7 @@ class SiteEffects:
         self.columns = np.concatenate(
             [start + np.arange(size) for start, size in zip(starts, kept.values(), strict=False)]
         )
-        self.blocks, self.usual, self.firmness = site_prior(panel, kept, noise)
+        self.blocks, self.usual, self.firmness, _ = site_prior(panel, kept, noise)
         self.variances, self.noise, self.most_labels = self.usual, noise, SITE_LABELS
         self.information = np.zeros(len(self.columns) + 1)
         """The precision that one label adds to each weight; the last is the slope on the sources' opinion."""
