@@ -16,6 +16,7 @@ from tlstream.io.kafka.membership import Membership
 from tlstream.io.kafka.messages import Decoder, is_arrow
 from tlstream.io.kafka.payloads import WRITERS, Format
 from tlstream.io.kafka.sending import Sender
+from tlstream.io.kafka.survey import ELECTION_SECONDS
 from tlstream.io.kafka.topic import Topic
 from tlstream.query.batch import NAMED_FAULTS, predict_block
 from tlstream.query.predictions import check_interval
@@ -50,7 +51,9 @@ class Scoring:
     def run(self, stop: threading.Event, *, until_caught_up: bool = False) -> None:
         """Score until `stop` is set. An outage of Kafka or of the schema registry is waited out."""
         self._check()
-        goal = self.rows.survey() if until_caught_up else None
+        goal = self.rows.survey(ELECTION_SECONDS) if until_caught_up else None
+        if goal and goal.leaderless:
+            raise UnreachableError(f"{self.rows.label}/{goal.leaderless[0]} has no leader, so its end is not known")
         decoder, trouble = Decoder(self.rows.options), None
         while not stop.is_set():
             try:
