@@ -20,10 +20,11 @@ from tlstream.runtime.planning.settings import Job
 from tlstream.runtime.runner import Runner
 from tlstream.store.store import Store
 
-ARROW_ROWS, JSON_ROWS = {"source": 500_000, "target": 3_000_000}, 300_000
+ARROW_ROWS = {"source": 500_000, "target": 3_000_000}
+ONE_ROW_MESSAGES = {"source": 300_000, "target": 1_000_000}
 
 
-def bare_loop(broker, topic, decode=None):
+def bare_loop(broker, topic, size, decode=None):
     """The faster of kafka-python's iterator and large polls."""
 
     def polled(consumer):
@@ -34,9 +35,9 @@ def bare_loop(broker, topic, decode=None):
         began = time.perf_counter()
         with KafkaConsumer(bootstrap_servers=broker.address, auto_offset_reset="earliest") as consumer:
             consumer.assign([TopicPartition(topic, 0)])
-            messages = islice(messages_of(consumer), JSON_ROWS)
+            messages = islice(messages_of(consumer), size)
             deque(map(decode, messages) if decode else messages, maxlen=0)
-        return JSON_ROWS / (time.perf_counter() - began)
+        return size / (time.perf_counter() - began)
 
     return max(rate(iter), rate(lambda consumer: chain.from_iterable(polled(consumer))))
 
@@ -96,13 +97,14 @@ def rates(broker, rows, folder):
             file, topic = file_of(whole[:size]), topic_of(whole[:size], "arrow")
             ours, theirs = rate(role, broker.uri(topic), size), rate(role, file, size)
             lines.append((f"Arrow batches, {size:,} {role} rows", "Parquet", ours, theirs))
-            topic = topic_of(whole[:JSON_ROWS], "json")
-            bare = bare_loop(broker, topic)
-            ours = rate(role, broker.uri(topic), JSON_ROWS)
-            lines.append((f"One-row JSON, {JSON_ROWS:,} {role} rows", "A bare loop", ours, bare))
-        topic, decode = avro_topic(broker, registry, whole[:JSON_ROWS])
-        ours, bare = rate("target", broker.uri(topic), JSON_ROWS), bare_loop(broker, topic, decode)
-        lines.append((f"One-row Avro, {JSON_ROWS:,} target rows", "A bare loop that decodes", ours, bare))
+            size = ONE_ROW_MESSAGES[role]
+            topic = topic_of(whole[:size], "json")
+            bare = bare_loop(broker, topic, size)
+            ours = rate(role, broker.uri(topic), size)
+            lines.append((f"One-row JSON, {size:,} {role} rows", "A bare loop", ours, bare))
+        topic, decode = avro_topic(broker, registry, whole[:size])
+        ours, bare = rate("target", broker.uri(topic), size), bare_loop(broker, topic, size, decode)
+        lines.append((f"One-row Avro, {size:,} target rows", "A bare loop that decodes", ours, bare))
         registry.shutdown()
     return table(
         ["Messages", "Rows/s", "Compared with", "Its rows/s", "Ratio"],
