@@ -15,7 +15,7 @@ from tlstream.runtime.planning.warmup import warm_up
 from tlstream.runtime.workers import trainer
 from tlstream.runtime.workers.learner import Learner
 from tlstream.runtime.workers.shard import Shard
-from tlstream.store.models import unpack_learners
+from tlstream.store.parts import unpack
 from tlstream.store.store import Store
 from tlstream.transfer.sources.summary import SourceSummary
 
@@ -73,4 +73,4 @@ def test_target_rows_flow_while_the_source_trains_and_receipts_wait_for_their_su
     assert received("source") == 0
     may_end.set()
     eventually(lambda: received("source") == 200)
-    assert [summary.rows for summary in unpack_learners(reports[-1].summaries).values()] == [200]
+    assert [summary.rows for summary in unpack(reports[-1].summaries).values()] == [200]

@@ -8,7 +8,7 @@ from sklearn.svm import SVC, SVR
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tlstream import KMM, InputError, TransferSVC, TransferSVR
-from tlstream.state import flatten, restore
+from tlstream.store.records.tree import flatten, restore
 
 EXACT = {"gamma": 0.5, "tol": 1e-6}
 learners = pytest.mark.parametrize("learner", [TransferSVC, TransferSVR])

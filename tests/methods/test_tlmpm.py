@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from tlstream import TLMPM, InputError
 from tlstream.methods.moments import ClassMoments
 from tlstream.methods.mpm import Planes
-from tlstream.state import flatten, restore
+from tlstream.store.records.tree import flatten, restore
 
 PAPER = {"transfer": 1.0, "shrinkage": 0.0, "ridge": 0.0}
 

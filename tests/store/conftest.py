@@ -11,7 +11,7 @@ from pyarrow import parquet
 
 from tests.store.released import kinds
 from tlstream.query.predictions import predictions
-from tlstream.store.store import Store
+from tlstream.store.store import FORMAT, Store
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -24,6 +24,7 @@ class Kept:
         self.about = json.loads(next(folder.glob("[js]*.json")).read_text())
         self.queries = parquet.read_table(folder / "queries.parquet")
         self.labels = self.about.get("label") or self.status(self.store.latest())["label"]
+        self.rows = kinds.as_given(self.queries.drop_columns(self.labels), self.about.get("form", "table"))
         self.answered = sorted(int(path.stem.removeprefix("answers-")) for path in folder.glob("answers-*"))
 
     def status(self, version):
@@ -36,7 +37,7 @@ class Kept:
 
     def answers(self, model):
         if "form" in self.about:
-            return kinds.answer(model, kinds.as_given(self.queries.drop_columns(self.labels), self.about["form"]))
+            return kinds.answer(model, self.rows)
         return self._numbers(pa.table(predictions(model, self.queries)))
 
     @staticmethod
@@ -69,3 +70,9 @@ def kept(unpacked, tmp_path, monkeypatch):
         return Kept(folder)
 
     return copy
+
+
+@pytest.fixture(scope="session")
+def current(unpacked):
+    """Every kept store of the current format, to be read and not changed."""
+    return [Kept(folder) for folder in sorted((unpacked / f"format-{FORMAT}").iterdir())]

@@ -11,7 +11,6 @@ from tlstream.kernels.panels import NO_PANELS, Parts, kept_panels
 from tlstream.kernels.rows import Rows, as_matrix, middle
 from tlstream.kernels.threads import as_team
 from tlstream.kernels.tiles import LAPLACIAN, POLYNOMIAL, RBF, Formula, accumulate
-from tlstream.state import stored
 
 KINDS = {"rbf": RBF, "linear": POLYNOMIAL, "poly": POLYNOMIAL, "laplacian": LAPLACIAN}
 # A thread is worth calling on for this many kernel values.
@@ -32,7 +31,6 @@ def weighted_rows(basis: Rows, used: np.ndarray, coef: Parts, outputs: int) -> s
     return weights.T @ basis.take(used).matrix(np.zeros(basis.width))
 
 
-@stored("Kernel")
 class Kernel:
     """exp(−γ‖a − b‖²) ("rbf"), exp(−γ‖a − b‖₁) ("laplacian"), a·b ("linear") or (γ a·b + coef0)^degree ("poly").
 

@@ -8,7 +8,6 @@ from scipy import sparse
 from sklearn.metrics.pairwise import euclidean_distances
 
 from tlstream.kernels.kernel import Kernel
-from tlstream.state import stored
 
 CHUNK = 512  # rows whose kernel values are held at once
 NOISE = 2e-7  # kernels are float32: an eigenvalue below this share of the largest is rounding error
@@ -23,7 +22,6 @@ def inverse_root(gram: np.ndarray, floor: float, rank: int | None = None) -> np.
     return vectors[:, kept] / np.sqrt(values[kept]) if kept.any() else np.zeros((len(vectors), 1))
 
 
-@stored("Nystroem")
 class Nystroem:
     """φ(x) = Λ^-½ Vᵀ k(landmarks, x), where VΛVᵀ is the landmarks' Gram matrix, cut to `rank` directions at most.
 

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from tlstream.kernels.nystroem import stack
-from tlstream.state import stored
 
 
 def fair_share(counts: np.ndarray, room: int) -> int:
@@ -41,7 +40,6 @@ def least(groups: np.ndarray, keys: np.ndarray, cap: int) -> np.ndarray:
     return np.flatnonzero(kept)
 
 
-@stored("Pool")
 class Pool:
     """The rows with the least random keys in each class: a uniform sample of each, whatever the order of arrival.
 

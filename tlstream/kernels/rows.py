@@ -10,7 +10,6 @@ from scipy import sparse
 from tlstream.kernels.compiled import CSR, INDEX, compiled, reads
 from tlstream.kernels.lanes import AHEAD, prefetch
 from tlstream.kernels.panels import Parts
-from tlstream.state import stored
 
 _OUT = (int64[::1], int32[::1], float32[::1])
 
@@ -79,7 +78,6 @@ def middle(X: Any) -> np.ndarray:
     return origin
 
 
-@stored("Rows")
 class Rows:
     """A CSR matrix without scipy's checks, which cost more than the arithmetic on a small block."""
 

@@ -5,12 +5,10 @@ from typing import Any
 import numpy as np
 
 from tlstream.kernels.pool import Pool, fair_share
-from tlstream.state import stored
 
 KEPT = 512  # rows of each class: twice the default number of landmarks
 
 
-@stored("ClassRows")
 class ClassRows:
     """For each class: its total weight in `counts`, its mean in `means`, and a uniform sample in `pools`."""
 

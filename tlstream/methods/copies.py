@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from tlstream.kernels.scaling import bounded, divided, indicators, moments, units
-from tlstream.state import stored
 
 DIRECTIONS = 8
 WILDEST = 1e6  # standard deviations; a larger value would round the other columns away
@@ -15,7 +14,6 @@ ROUNDING = 1e-7
 COLUMNS = 256  # enough to tell whether values are few
 
 
-@stored("Sketch")
 class Sketch:
     """A few random directions of the standardised columns, in which rows lie about as far apart as they really do."""
 

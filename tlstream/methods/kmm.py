@@ -15,7 +15,6 @@ from tlstream.kernels.kernel import Kernel
 from tlstream.kernels.nystroem import Nystroem, draw, median_gamma, stack
 from tlstream.methods.constraints import Interval, check_parameters
 from tlstream.methods.svm.inputs import features, one_line_errors
-from tlstream.state import stored
 
 SOLVED_ROWS = 50_000  # a larger source is solved on a sample, whose weight function then serves every row
 CHECKED_ROWS = 512  # rows a side on which the part of the MMD that the low rank misses is measured
@@ -27,7 +26,6 @@ class NoOverlapWarning(UserWarning):
     """No weighting of the source resembles the target."""
 
 
-@stored("KMM")
 class KMM(BaseEstimator):
     """Kernel mean matching: estimate P_target(x) / P_source(x) at each source row, without labels.
 

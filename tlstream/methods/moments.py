@@ -5,10 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tlstream.state import stored
 
-
-@stored("ClassMoments")
 class ClassMoments:
     """Running weighted moments of dense rows. Classes are known by value, in the order in which they appeared.
 

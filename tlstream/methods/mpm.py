@@ -16,7 +16,6 @@ from scipy.linalg.lapack import dposv
 from tlstream.errors import InputError
 from tlstream.methods.matrix.votes import class_pairs
 from tlstream.methods.moments import ClassMoments
-from tlstream.state import stored
 
 FLOOR = 1e-11  # relative to a feature's own scale; keeps singular covariances factorable
 MAX_ROUNDS = 1000
@@ -103,7 +102,6 @@ def _solve(
     return best
 
 
-@stored("MPMPlanes")
 class Planes:
     """One TL-MPM hyperplane aᵀz = b for each pair of `classes`, in the order of `class_pairs`.
 

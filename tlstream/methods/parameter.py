@@ -11,12 +11,10 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from tlstream.methods.matrix.votes import check_classes, class_pairs, tally, winners
 from tlstream.methods.multitask import MultiTaskSVM, Problem
-from tlstream.state import stored
 
 SHARPNESS = 4  # of the smoothed error: a row on its margin counts as 2% wrong
 
 
-@stored("TransferSVC")
 class TransferSVC(ClassifierMixin, MultiTaskSVM):
     """A support vector classifier for the target that borrows from one source or several. Many classes vote in pairs.
 
@@ -86,7 +84,6 @@ class TransferSVC(ClassifierMixin, MultiTaskSVM):
         return expit(-SHARPNESS * np.where(signs == 0, np.inf, signs * outputs).min(axis=1))
 
 
-@stored("TransferSVR")
 class TransferSVR(RegressorMixin, MultiTaskSVM):
     """Support vector regression for the target that borrows from one source or several, for one output or many.
 

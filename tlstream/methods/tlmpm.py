@@ -23,7 +23,6 @@ from tlstream.methods.matrix.votes import check_classes, tally, winners
 from tlstream.methods.moments import ClassMoments
 from tlstream.methods.mpm import Planes
 from tlstream.methods.svm.inputs import all_classes, features, labelled, one_line_errors
-from tlstream.state import stored
 
 # Where the search starts, and what few labels keep.
 START = {"shrinkage": 25.0, "ridge": 0.1, "transfer": 1.0}
@@ -40,7 +39,6 @@ SEARCH_GROWTH = 1.25  # the search runs again once the target has grown by this 
 _SETTING = [Interval(Real, 0, None, closed="left"), None]
 
 
-@stored("TLMPM")
 class TLMPM(ClassifierMixin, BaseEstimator):
     """The transfer minimax probability machine: a classifier that needs only the moments of each class.
 

@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from tlstream.errors import InputError
-from tlstream.store.parts import Part, pack, read_part, unpack
+from tlstream.store.parts import pack, read_part, unpack
 from tlstream.store.reloading import Reloaded
 from tlstream.store.store import Manifest, Store
 from tlstream.store.writer import Writer
@@ -73,7 +73,3 @@ class Loader:
         last = self._last.get(name)
         self._last[name] = now = Reloaded(read_part(self.store, manifest, name, last.decoded if last else ()), last)
         return now.value
-
-
-def unpack_learners(part: Part) -> Any:
-    return unpack(part)

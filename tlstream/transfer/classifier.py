@@ -7,13 +7,11 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from tlstream.errors import InputError
-from tlstream.state import stored
 from tlstream.transfer.estimator import TransferEstimator
 
 UNLABELLED = -1  # as skada marks a target row
 
 
-@stored("TransferClassifier")
 class TransferClassifier(ClassifierMixin, TransferEstimator):
     """Learn a target's classes from labelled sources, its own unlabelled rows and a few labels.
 

@@ -12,7 +12,6 @@ from tlstream.kernels.kernel import Kernel
 from tlstream.kernels.nystroem import Nystroem, dense, stack
 from tlstream.kernels.pool import Pool
 from tlstream.kernels.scaling import divided, indicators, moments, units
-from tlstream.state import stored
 from tlstream.transfer.features.design import Design
 from tlstream.transfer.training import KERNEL_ROWS, VIEWED_COLUMNS
 
@@ -25,7 +24,6 @@ IN_ORDER = 4  # labels
 EVIDENCE = 11.0  # a log likelihood ratio
 
 
-@stored("RowDrift")
 class RowDrift:
     """Compares each block's kernel mean with that of the blocks since the last drift.
 
@@ -130,7 +128,6 @@ def worse_lately(losses: np.ndarray) -> int:
     return int(spans[evidence.argmax()]) if evidence.max() > EVIDENCE else 0
 
 
-@stored("ClassOrder")
 class ClassOrder:
     """Follows labels for as long as they come one class after another. Each new class then looks like drift.
 
@@ -158,7 +155,6 @@ class ClassOrder:
         return sum(length >= IN_ORDER for _, length in self.runs) > 1
 
 
-@stored("DriftLog")
 class DriftLog:
     def __init__(self) -> None:
         self.events, self.at_row, self.at_label = 0, 0, 0

@@ -11,7 +11,6 @@ from tlstream.errors import InputError
 from tlstream.kernels.nystroem import dense
 from tlstream.kernels.scaling import bounded
 from tlstream.methods.svm.inputs import one_line_errors
-from tlstream.state import stored
 from tlstream.tables.frames import flattened, is_table, to_arrow
 from tlstream.tables.kinds import INCUMBENT, NUMBER, SITE, site_codes
 from tlstream.tables.names import resolve
@@ -37,7 +36,6 @@ def incumbent_scores(model: Any, X: Any, classify: bool) -> np.ndarray:
     return scores[:, 1:] if classify and scores.shape[1] == 2 else scores
 
 
-@stored("RowEncoder")
 class RowEncoder:
     """With a `schema`, an array is taken to be encoded already. Without, its columns are known by their position.
 

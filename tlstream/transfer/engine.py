@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from tlstream.kernels.nystroem import draw
-from tlstream.state import stored
 from tlstream.tables.kinds import INCUMBENT
 from tlstream.transfer import background
 from tlstream.transfer.drift import SPANS, worse_lately
@@ -36,7 +35,6 @@ CENSUS_SHARE, CENSUS_ROWS = 0.5, 200
 FRESH_ROWS = 5000  # for this long, a drift counts as current
 
 
-@stored("TransferEngine")
 class Engine(Heard):
     def __init__(self, settings: dict[str, Any], learner: Any) -> None:
         super().__init__(settings)

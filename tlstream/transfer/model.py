@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tlstream.state import stored
 from tlstream.transfer.correction.likelihoods import Likelihood, Numbers
 from tlstream.transfer.correction.posterior import Described, Labelled, Posterior, describe
 from tlstream.transfer.correction.priors import level_doubt
@@ -33,7 +32,6 @@ class Tested(NamedTuple):
     doubt: np.ndarray
 
 
-@stored("TransferModel")
 class Model:
     """Made by `fitting.fit_model`."""
 

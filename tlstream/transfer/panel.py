@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from tlstream.state import stored
 from tlstream.transfer.correction.likelihoods import Likelihood, ManyClasses, Numbers, TwoClasses
 from tlstream.transfer.experts.expert import Block, Expert
 from tlstream.transfer.experts.incumbent import Incumbent
@@ -37,7 +36,6 @@ def fit_experts(training: Training) -> dict[Key, Expert]:
     return {key: expert for key, expert in experts.items() if expert}
 
 
-@stored("Panel")
 class Panel:
     """Made without any target label. As a basis, it is the `active` experts' latent scores: (rows, outputs, experts).
 

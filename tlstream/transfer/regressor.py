@@ -9,12 +9,10 @@ from sklearn.utils import Tags
 
 from tlstream.errors import InputError
 from tlstream.kernels.scaling import bounded
-from tlstream.state import stored
 from tlstream.transfer.background import one_blas_thread
 from tlstream.transfer.estimator import TransferEstimator
 
 
-@stored("TransferRegressor")
 class TransferRegressor(RegressorMixin, TransferEstimator):
     """Learn one number or several from labelled sources, the target's unlabelled rows and a few labels.
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from tlstream.state import stored
 from tlstream.transfer.facts import SAMPLE, Heard
 from tlstream.transfer.labels.log import LabelBatch
 from tlstream.transfer.model import Model
@@ -26,7 +25,6 @@ NOTHING, POSTERIOR, EXPERTS, PANEL = range(4)
 """What is refitted; each includes those before it."""
 
 
-@stored("Progress")
 @dataclass(frozen=True)
 class Progress:
     """How far the facts had come when each part of the model was fitted. A pair is a serial and a count of edits."""

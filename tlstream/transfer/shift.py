@@ -7,7 +7,6 @@ from scipy import sparse
 
 from tlstream.kernels.nystroem import dense, stack
 from tlstream.kernels.scaling import moments, units
-from tlstream.state import stored
 from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.training import Training
 
@@ -15,7 +14,6 @@ MOST_COLUMNS = 200
 FARTHEST = 3.0  # standard deviations beyond the range; a row further out is no stranger still
 
 
-@stored("Shift")
 class Shift:
     """`reports` has KMM's figures for each source. `columns` lists the encoded columns whose means differ most, each
     with that gap in standard deviations before and after KMM. `typical` is the median gap of the numbers.
@@ -39,7 +37,6 @@ class Shift:
             self.typical = float(min(np.median(before[~design.indicator]), 1.0))
 
 
-@stored("Extent")
 class Extent:
     """The range of each number in the sources' and the target's rows."""
 

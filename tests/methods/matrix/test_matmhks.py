@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tests.methods.matrix import oracle
 from tlstream import CBCMatMHKS, InputError, MatMHKS
-from tlstream.state import flatten, restore
+from tlstream.store.records.tree import flatten, restore
 
 
 def matrices(count, shape, classes=2, seed=0):

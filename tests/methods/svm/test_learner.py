@@ -12,7 +12,7 @@ from sklearn.metrics import recall_score
 from sklearn.svm import SVC
 
 from tlstream import InputError, MarkovSVC
-from tlstream.state import flatten, restore
+from tlstream.store.records.tree import flatten, restore
 
 
 def saddle(rows, classes=2, blur=0.2, seed=0):

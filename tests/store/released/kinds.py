@@ -1,8 +1,7 @@
 """A small store of every kind that `run` and `save` can write, with the writer's own answers beside it.
 
-This uses only commands and names that every release has, so any release can run it. A folder holds `store`, the
-queries with their true labels, and `answers-N` for each version N. A job's folder also holds its inputs, and
-`job.json`: the arguments of its last run, and those that bring more rows and labels.
+Each kind's folder holds `store`, the queries with their true labels, and `answers-N` for each version N. A job's also
+holds its inputs, and `job.json`: the arguments of its last run, and those that bring more rows and labels.
 
 `python -m tests.store.released.kinds` writes the archive of the current format. Never rewrite that of a released one.
 """
@@ -28,6 +27,8 @@ from tlstream.store.store import FORMAT
 QUERIES = 300
 SOURCE, TARGET, LABELS = 70, 40, 16
 """The kernel maps in a store grow with the square of these."""
+FEW, MANY = (SOURCE, TARGET, LABELS), (800, 400, 300)
+"""With many, there is an expert of every kind."""
 BROKER = "BROKER"
 """Stands for the broker's address in `job.json`."""
 
@@ -89,17 +90,17 @@ def write(name, table):
 class Job:
     """Writes the usual inputs of a job in the working folder, and runs it."""
 
-    def __init__(self, make, label, *options, columns=None, suffix="csv"):
+    def __init__(self, make, label, *options, columns=None, suffix="csv", sizes=FEW):
         def rows(count, seed, shift=0.0):
             table = make(count, seed, shift)
             return table.select(["id", *columns, *label]) if columns else table
 
-        self.rows, self.label = rows, label
+        self.rows, self.label, (source, target, labels) = rows, label, sizes
         self.arguments = ["run", "--store", "store", *(word for name in label for word in ("--label", name)), *options]
-        self.source = write(f"source.{suffix}", rows(SOURCE, 1))
-        self.truth = rows(TARGET, 2, 0.5)
+        self.source = write(f"source.{suffix}", rows(source, 1))
+        self.truth = rows(target, 2, 0.5)
         self.target = write(f"target.{suffix}", self.truth.drop_columns(label))
-        self.labels = write("labels.csv", self.truth[:LABELS].select(["id", *label]))
+        self.labels = write("labels.csv", self.truth[:labels].select(["id", *label]))
         self.queries = write("queries.parquet", rows(QUERIES, 3, 0.5))
         self.more = ["--source", write(f"more_source.{suffix}", rows(30, 4))]
 
@@ -246,7 +247,47 @@ def kafka(address, prefix):
     job.finish()
 
 
-JOBS = [rounds, outputs, sparse_rows, source_only, no_source, no_labels, matmhks, cbcmatmhks, many_labels]
+def branches(rows, seed, shift=0.0):
+    """Points from four sites, with an incumbent's guesses, two dates and a duration."""
+    table, rng = points(rows, seed, shift), np.random.default_rng(seed)
+    site, days = np.arange(rows) % 4, rng.integers(400, size=(2, rows)).cumsum(axis=0).tolist()
+    height = table["height"].to_numpy() + site * shift
+    guess = (height + rng.normal(size=rows)).round(2)
+    columns = {"height": height, "site": [f"branch {n}" for n in site], "guess": guess}
+    columns["chance"] = (1 / (1 + np.exp(10 - guess))).round(3)
+    columns["wait"] = [f"0:{minutes:02}:30" for minutes in rng.integers(60, size=rows)]
+    for name, numbers in zip(("opened", "closed"), days, strict=True):
+        columns[name] = [f"{datetime(2022, 1, 1) + timedelta(days=day):%F}" for day in numbers]
+    return pa.table(table.to_pydict() | columns)
+
+
+def _of_sites(label, incumbent, others, *options):
+    columns = ["x", "y", "site", *others, incumbent]
+    options = ["--id", "id", "--site", "site", "--incumbent", incumbent, *options]
+    job = Job(branches, [label], *options, columns=columns, sizes=MANY)
+    job.run("--source", job.source, "--target", job.target, "--labels", job.labels)
+    job.more_labels(job.truth[LABELS:])
+    job.finish()
+
+
+def site_classes():
+    _of_sites("side", "chance", ["wait", "opened", "closed"], "--cost", "left=3")
+
+
+def site_amounts():
+    _of_sites("height", "guess", [])
+
+
+def sparse_source():
+    job = Job(documents, ["topic"], "--id", "id", suffix="parquet")
+    job.run("--source", job.source)
+    job.finish()
+
+
+OLD_JOBS = [rounds, outputs, sparse_rows, source_only, no_source, no_labels, matmhks, cbcmatmhks, many_labels]
+"""Those kept in formats 1 and 2, which have to be upgraded."""
+JOBS = [site_classes, site_amounts, sparse_source, source_only, no_source, no_labels, cbcmatmhks]
+"""Enough to hold every record."""
 
 
 def as_given(table, form):

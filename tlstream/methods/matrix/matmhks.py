@@ -16,13 +16,11 @@ from tlstream.methods.constraints import Interval, check_parameters
 from tlstream.methods.matrix.ho_kashyap import contrasts, fit_pair
 from tlstream.methods.matrix.votes import check_classes, class_pairs, tally, winners
 from tlstream.methods.svm.inputs import features, labelled, one_line_errors, undone_on_error
-from tlstream.state import stored
 
 WIDEST = 128  # a round's cost grows with the square of a side, so a longer flat row with no shape is folded
 CHUNK = 1024  # rows predicted at once
 
 
-@stored("MatMHKS")
 class MatMHKS(ClassifierMixin, BaseEstimator):
     """Classify by the sign of uᵀAv + v₀, fitted by least squares to margins that may grow. Many classes vote in pairs.
 
@@ -133,7 +131,6 @@ class MatMHKS(ClassifierMixin, BaseEstimator):
         return tags
 
 
-@stored("CBCMatMHKS")
 class CBCMatMHKS(MatMHKS):
     """`MatMHKS` that also favours the directions in which the classes' k-means centres differ.
 

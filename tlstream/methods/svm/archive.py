@@ -3,7 +3,6 @@
 import numpy as np
 
 from tlstream.methods.svm.examples import Examples
-from tlstream.state import stored
 
 # A full archive is cut to this share, so that it is not thinned again for every chunk.
 THIN_TO = 0.7
@@ -11,7 +10,6 @@ THIN_TO = 0.7
 MOST_PARTS = 32
 
 
-@stored("Archive")
 class Archive:
     """Threshold sampling: a row of weight w stays with probability min(1, w/τ), and then weighs max(w, τ).
 

@@ -8,10 +8,8 @@ from numba import int64, uint64
 
 from tlstream.kernels.compiled import compiled, reads
 from tlstream.kernels.rows import Rows
-from tlstream.state import stored
 
 
-@stored("Examples")
 class Examples:
     """Rows with class numbers and stream positions, and three tallies each. Never changed in place.
 

@@ -12,7 +12,6 @@ from tlstream.methods.svm.calibration import fit_slopes
 from tlstream.methods.svm.chain import tempered_chain
 from tlstream.methods.svm.examples import Batch, Examples
 from tlstream.methods.svm.machines import Machines
-from tlstream.state import stored
 
 # Rows up to this far outside the margin stay in the pool, because the next update may well need them.
 RESERVE = 0.3
@@ -40,7 +39,6 @@ SHED_TO = 0.9
 SPARE_ROWS = 1000
 
 
-@stored("MarkovLearner")
 class Learner:
     """Sends each row to one of three places.
 

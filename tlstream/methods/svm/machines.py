@@ -15,7 +15,6 @@ from tlstream.kernels.rows import Rows
 from tlstream.methods.svm.examples import Examples
 from tlstream.methods.svm.gram import ClassGram, Gram
 from tlstream.methods.svm.solver import balance, optimise
-from tlstream.state import stored
 
 # The bias of a class against itself, or against a class that has no rows yet: a win that no kernel sum overturns.
 CERTAIN_WIN = 1e9
@@ -26,7 +25,6 @@ MOST_PAIRWISE = 8_000_000
 Pair = tuple[int, int, slice]
 
 
-@stored("Machines")
 class Machines:
     """For pool row i of class a and a rival class b, `alpha[b, i]` is its dual variable in the pair's SVM.
 

@@ -30,14 +30,12 @@ from tlstream.methods.svm.inputs import (
 from tlstream.methods.svm.learner import Learner
 from tlstream.methods.svm.machines import Machines
 from tlstream.methods.svm.misvm import PaperLearner
-from tlstream.state import stored
 
 WARM_UP_ROWS = 500  # of a stream, which settle gamma="scale" and the origin
 MOST_CLASSES = 500  # pairs grow with the square of this
 _POSITIVE, _COUNT = Interval(Real, 0, None, closed="neither"), Interval(Integral, 1, None, closed="left")
 
 
-@stored("MarkovSVC")
 class MarkovSVC(FittedSVC):
     """A kernel support vector classifier that stands in for `sklearn.svm.SVC`, and also learns from a stream.
 

@@ -9,10 +9,8 @@ from tlstream.methods.svm.chain import paper_chain
 from tlstream.methods.svm.examples import Batch, Examples
 from tlstream.methods.svm.learner import Learner
 from tlstream.methods.svm.machines import Machines
-from tlstream.state import stored
 
 
-@stored("PaperLearner")
 class PaperLearner(Learner):
     """Each increment is an SVM on N drawn rows and the last increment's support vectors. Nothing else is carried."""
 

@@ -27,6 +27,8 @@ class Learner:
         """A `live` job cannot keep a label waiting, so its slow refits run on a thread."""
         self.job, self.schema, self.live, self.merging = job, schema, live, None
         self._adopt(unpack(model) if model else self._new_model())
+        self.stored_design = self.model.engine_.learner_design
+        """The columns of a matrix learner that has been committed. Its shape was chosen for them, so they stay."""
 
     def _adopt(self, model: Any) -> None:
         self.model, schema = model, self.schema
@@ -66,6 +68,7 @@ class Learner:
             return False
         if afresh:
             self._adopt(self._new_model())
+            self.model.engine_.learner_design = self.stored_design
         for name, summary in self.merging.result().items():
             self.model.set_source(name, summary)
         self.model.refresh(self.live and not wait)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tlstream.store.records.bases import Basis, Design, Expansion, Forest, Neighbours, OneHot, View
+from tlstream.store.records.bases import Basis, Block, Design, Expansion, Forest, Neighbours, OneHot, View
 from tlstream.store.records.facts import SourceSummary
 from tlstream.store.records.papers import ClassMoments, MPMPlanes
 from tlstream.store.records.record import Record, field
@@ -54,16 +54,13 @@ class ParameterTransfer(Expert, binds="tlstream.transfer.experts.transfer:Parame
 
     basis: Expansion = field("The features.")
     coef: Floats = field("Their weights.")
+    difference: Block = field("The features in which the target may differ.")
 
 
 class AlignedExpert(Expert, binds="tlstream.transfer.experts.aligned:Aligned"):
     """`aligned`."""
 
     terms: list[tuple[Expansion, Floats]] = field("Features and their weights. The scores are the sum over all.")
-
-
-class SelfTrainedExpert(AlignedExpert, binds="tlstream.transfer.experts.self_trained:SelfTrained"):
-    """`self_trained`."""
 
 
 class GraphExpert(Expert, binds="tlstream.transfer.experts.graph:GraphSmoothed"):
@@ -96,8 +93,19 @@ class HeldOut(Record, binds="tlstream.transfer.experts.learning:HeldOut"):
 
 
 class LearningExpert(Record):
-    held_out: HeldOut = field("Its scores for the labels that it has learned.")
     weight: float = field("Its share of the opinion that the correction starts from.")
+
+
+class CrossFitted(LearningExpert):
+    held_out: HeldOut = field("Its scores for the labels that it has learned.")
+
+
+class TransferAlone(LearningExpert, binds="tlstream.transfer.experts.transfer_alone:TransferAlone"):
+    """`transfer` when it is asked alone: the sources' mean scores, plus a difference."""
+
+    sources: list[ParameterTransfer] = field("One for each source.")
+    weights: Floats = field("On the features of the first one's `difference`.")
+    level: Floats = field("A shift of the scores.")
 
 
 class MinimaxSpace(Basis, binds="tlstream.transfer.experts.tlmpm:MinimaxSpace"):
@@ -108,7 +116,7 @@ class MinimaxSpace(Basis, binds="tlstream.transfer.experts.tlmpm:MinimaxSpace"):
     source: ClassMoments | None = field("The sources' moments there.")
 
 
-class MinimaxExpert(LearningExpert, binds="tlstream.transfer.experts.tlmpm:Minimax"):
+class MinimaxExpert(CrossFitted, binds="tlstream.transfer.experts.tlmpm:Minimax"):
     """`tlmpm`."""
 
     space: MinimaxSpace = field("The features.")
@@ -118,18 +126,19 @@ class MinimaxExpert(LearningExpert, binds="tlstream.transfer.experts.tlmpm:Minim
     planes: MPMPlanes = field("The classifier.")
 
 
-class TargetSVM(LearningExpert, binds="tlstream.transfer.experts.target_svm:TargetSVM"):
+class TargetSVM(CrossFitted, binds="tlstream.transfer.experts.target_svm:TargetSVM"):
     """`target_svm`."""
 
     summary: SourceSummary = field("The SVM, without its pool.")
     classes: Labels | None = field("The model's classes.")
 
 
-class TargetTrees(LearningExpert, binds="tlstream.transfer.experts.target_trees:TargetTrees"):
+class TargetTrees(CrossFitted, binds="tlstream.transfer.experts.target_trees:TargetTrees"):
     """`target_trees`."""
 
     panel: Basis = field("The `Panel` whose opinion the trees correct.")
     level: Floats = field("A shift of that opinion.")
+    least: float = field("What is added to its probabilities before their log odds are taken.")
     forest: Forest = field("The boosted trees.")
 
 

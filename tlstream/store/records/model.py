@@ -69,6 +69,8 @@ class TransferEngine(Record, binds="tlstream.transfer.engine:Engine"):
     copies: Copies = field("The labels that repeat others.")
     edits: int = field("Grows whenever a label is changed, dropped or faded.")
     resets: int = field("How often the sample has begun afresh.")
+    moved_at: int = field("The rows observed when they last moved.")
+    uneven: bool = field("Whether the target comes one class after another.")
     rows_drift: RowDrift = field("Watches the rows.")
     tested: Floats = field("Watches the labels: the serial and loss of the latest, before they were learned.")
     drifts: DriftLog = field("What those two have found.")
@@ -83,13 +85,17 @@ class TransferEngine(Record, binds="tlstream.transfer.engine:Engine"):
     covered: Flags = field("Whether the latest labels fell within their 90% intervals.")
 
 
-class Progress(Record, binds="tlstream.transfer.engine:Progress"):
+class Progress(Record, binds="tlstream.transfer.schedule:Progress"):
     """How far the facts had come when each part of the model was fitted."""
 
     classes: Labels | None = field("The classes, at the panel's fit.")
     sources: dict[str, dict[Class, int]] = field("Each source's rows of each class, then.")
     resets: int = field("The engine's `resets`, then.")
     target_rows: int = field("The target's rows, then.")
+    has_sites: bool = field("Whether there were sites, then.")
+    rebuilt_at: int = field("The rows observed, then.")
+    patience: int = field("How many more must come before the next fit of the panel.")
+    fades: int = field("The drifts, at the last fit.")
     trees: tuple[int, int] = field("The sample's size and the rows observed, at the fit of the sources' trees.")
     experts: tuple[int, int] = field("The next serial and the edits, at the fit of the experts that learn labels.")
     posterior: tuple[int, int] = field("The same, at the correction's.")
@@ -103,6 +109,7 @@ class TransferModel(Record, binds="tlstream.transfer.model:Model"):
     learners: list[LearningExpert] = field("The experts that learn labels.")
     likelihood: Likelihood = field("From latent scores to answers.")
     posterior: Posterior | None = field("The correction; None before any target row.")
+    prior_doubt: float = field("The variance of the level before any label.")
     effects: SiteEffects | None = field("The sites' own corrections.")
     stand_in: StandIn | None = field("Answers in place of all those.")
     calibration: Calibration = field("For intervals.")
@@ -115,6 +122,7 @@ class TransferModel(Record, binds="tlstream.transfer.model:Model"):
     evidence: float = field("What drift had left of the labels at the last fit.")
     recent_values: Floats = field("A regression's latest plausible labels, by which new ones are judged.")
     worth: Json | None = field("What the source is worth, as `status` gives it.")
+    worth_at: int = field("The number of labels at which that was measured.")
     changed: list[tuple[int, float]] = field(
         "The encoded columns whose effects differ most from the sources', and by how much."
     )
@@ -125,15 +133,18 @@ class Panel(Basis, binds="tlstream.transfer.panel:Panel"):
 
     settings: Json = field("The engine's.")
     classes: Labels | None = field("The classes.")
+    taught: Flags = field("Which of them the sources have enough rows of.")
     kinds: Integers | None = field("Each encoded column's kind.")
     design: Design = field("The columns for kernels and linear models.")
     experts: dict[tuple[str, str], Expert] = field("By name and source.")
     active: list[tuple[str, str]] = field("Those that have weight.")
     weights: Floats = field("Their weights.")
+    offsets: Floats = field("What is added to their latent scores.")
+    unexplained: float = field("The least of the experts'.")
     kernel_share: float = field("The kernel experts' share, against those that go column by column.")
     likelihood: Likelihood = field("From latent scores to answers, before any label.")
-    least_probability: float = field("What is added to its probabilities before `target_trees` takes their log odds.")
     blocks: dict[str, Block] = field("The correction's features, by the name of their prior.")
+    swaps: bool = field("Whether the opinion's own latent scores are features too.")
     minimax: MinimaxSpace | None = field("TL-MPM's features.")
     usual: Floats = field("The latent scores of the sources' mean label.")
     centre: Floats = field("The opinion's mean latent scores on the target.")
@@ -186,6 +197,8 @@ class BinaryLikelihood(Likelihood, binds="tlstream.transfer.correction.likelihoo
     """For two classes. The latent score is the log odds."""
 
     softness: float = field("The scale on which an expert's scores near 0 are bent into probabilities.")
+    least: float = field("The floor under an exact probability.")
+    most_shift: float = field("The most that doubt moves the log odds towards 0.")
 
 
 class ClassesLikelihood(Likelihood, binds="tlstream.transfer.correction.likelihoods:ManyClasses"):
@@ -216,6 +229,7 @@ class SiteEffects(Record, binds="tlstream.transfer.sites.effects:SiteEffects"):
     firmness: Floats = field("How firmly it is held to that.")
     variances: Floats = field("Its prior variance now.")
     information: Floats = field("The precision that one label adds to each weight.")
+    most_labels: int = field("The most labels of one site that count.")
     noise: float = field("The labels' noise, as a variance.")
     centre: Floats = field("The mean of the opinion.")
     spread: float = field("Its standard deviation.")

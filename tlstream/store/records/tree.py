@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from tlstream import state
 from tlstream.errors import InputError
 from tlstream.store.records import record
 
@@ -74,9 +73,6 @@ def flatten(root: Any, put: Callable[[Leaf], Any]) -> Any:
             node = {"generator": walk(value.bit_generator.state)}
         elif isinstance(value, np.random.RandomState):
             node = {"random_state": walk(value.get_state(legacy=False))}
-        elif type(value) in state._NAMES:
-            kept = [name for name in vars(value) if not record._is_derived(value, name)]
-            node = {"record": state._NAMES[type(value)], "fields": {name: walk(vars(value)[name]) for name in kept}}
         else:
             kind = record.record_of(value)
             node = {"record": kind.__name__, "fields": {name: walk(item) for name, item in kind.take(value).items()}}
@@ -88,17 +84,7 @@ def flatten(root: Any, put: Callable[[Leaf], Any]) -> Any:
 
 def bound(node: Node, fields: dict[str, Any]) -> Any:
     """An instance of the class that a record is bound to."""
-    name = node["record"]
-    if name not in state._CLASSES:
-        import tlstream
-
-        for each in tlstream.__all__:
-            getattr(tlstream, each)
-    if name in state._CLASSES:
-        built: Any = object.__new__(state._CLASSES[name])
-        vars(built).update(fields)
-        return built
-    return record.build(name, fields)
+    return record.build(node["record"], fields)
 
 
 def restore(tree: Any, get: Callable[[Any], Leaf], build: Build = bound) -> Any:

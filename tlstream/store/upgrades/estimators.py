@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tlstream.kernels.pool import Pool
-from tlstream.store.records.tree import bound
+from tlstream.store.records import record
 from tlstream.store.upgrades.plain import Old
 
 ROWS_OF_A_CLASS = 512
@@ -18,7 +18,7 @@ def converted(value: Any) -> Any:
         attributes = {name: converted(item) for name, item in value.items()}
         if value.name == "ClassRows":
             attributes["pools"] = {label: _pool(*rows) for label, rows in attributes.pop("kept").items()}
-        return bound({"record": value.name}, attributes)
+        return record.build(value.name, attributes)
     if isinstance(value, list):
         return [converted(item) for item in value]
     return value

@@ -45,10 +45,13 @@ def _let_the_svms_answer(engine: Engine) -> None:
     panel, rows = engine.model.panel, np.array([source.sample.rows for source in engine.sources.values()])
     panel.active, panel.weights = [("source", name) for name in engine.sources], rows / rows.sum()
     panel.offsets = np.zeros(len(rows))
+    panel.offsets = np.zeros(len(rows))
 
 
 def _take_target(new: Engine, old: Old, encoding: Encoding) -> None:
-    new.rng, new.classes, new.declared = old["rng"], old["classes"], old["declared"]
+    new.rng, new.moved_at = old["rng"], old["drifts"]["at_row"]
+    if new.classify:
+        new.classes, new.declared = old["classes"], old["declared"]
     new.sample, new.observed, new.fresh_rows = pool(old["sample"], encoding), old["observed"], old["fresh_rows"]
     if len(new.sample):
         # The sample is all that is left of the rows since the last drift, so the next is measured against it.

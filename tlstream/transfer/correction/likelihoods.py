@@ -11,8 +11,6 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, softmax
 
-from tlstream.state import stored
-
 SOFTNESS = 0.06  # least-squares scores are bent into (0, 1) within this distance of either end
 KNEE = 0.03
 SHARPNESS_FIRMNESS = 8.0
@@ -50,7 +48,6 @@ class Likelihood:
         return self.latent(Y, True) - F, np.ones(len(F))
 
 
-@stored("NumberLikelihood")
 class Numbers(Likelihood):
     """F = (y - `centre`) / `unit`. Noise grows as the amount to the `power`, and no answer is below `floor`."""
 
@@ -93,7 +90,6 @@ class Numbers(Likelihood):
         return self.amounts(start) ** self.power if self.power else np.ones(len(start))
 
 
-@stored("BinaryLikelihood")
 class TwoClasses(Likelihood):
     def __init__(self, rarer_share: float) -> None:
         self.outputs, self.noise, self.softness = 1, None, float(np.clip(0.4 * rarer_share, 0.001, SOFTNESS))
@@ -124,7 +120,6 @@ class TwoClasses(Likelihood):
         return (Y[:, 1:] - p) / curvature, curvature[:, 0]
 
 
-@stored("ClassesLikelihood")
 class ManyClasses(Likelihood):
     """Scores below `knee` are bent back above 0, and all are raised to `power`, since an average is too unsure."""
 

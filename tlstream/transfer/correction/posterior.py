@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from tlstream.state import stored
 from tlstream.transfer.correction.likelihoods import Likelihood, Numbers
 from tlstream.transfer.correction.priors import ALONE, TRUSTING, WARY, Belief, block_prior, doubt, shared_prior
 from tlstream.transfer.correction.solver import Observed, Solution, solve
@@ -150,7 +149,6 @@ def fit_belief(
     return Fitted(total[:-2], constants @ total[-2:], solution)
 
 
-@stored("Posterior")
 class Posterior:
     """F = the experts' latent scores · `experts` + `constant` + features · `weights`.
 

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 
 from tlstream.kernels.nystroem import draw
-from tlstream.state import stored
 from tlstream.transfer.experts.expert import Block, Expert, from_log_odds
 from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.features.bins import OneHot
@@ -22,7 +21,6 @@ COVERED = 10.0  # a bin is half new if the target has this many times the source
 NOVEL_RANK = 48
 
 
-@stored("AdditiveExpert")
 class Additive(Expert):
     name, prior, family, exact = "additive", 1.2, "columns", True
 

@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 
-from tlstream.state import stored
 from tlstream.transfer.experts.expert import Block, Expert
 from tlstream.transfer.experts.transfer import kernel_block
 from tlstream.transfer.features.batch import Batch
@@ -15,7 +14,6 @@ from tlstream.transfer.features.ridge import Expansion
 from tlstream.transfer.training import ALIGNING, Source, Training
 
 
-@stored("AlignedExpert")
 class Aligned(Expert):
     name, prior, family = "aligned", 3.0, "kernels"
 

@@ -7,13 +7,11 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.utils.extmath import randomized_svd
 
-from tlstream.state import stored
 from tlstream.transfer.features.batch import Basis, Batch, Gather
 from tlstream.transfer.features.ridge import spectrum
 from tlstream.transfer.training import Source, Training
 
 
-@stored("Block")
 class Block:
     """Features for the correction, `basis` times `matrix` less `centre`, whose weights share one prior variance.
 

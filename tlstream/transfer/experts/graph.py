@@ -4,7 +4,6 @@ from typing import Self
 
 import numpy as np
 
-from tlstream.state import stored
 from tlstream.transfer.experts.expert import Block, Expert
 from tlstream.transfer.experts.neighbours import closest
 from tlstream.transfer.features.batch import Batch
@@ -15,7 +14,6 @@ COUNT, SHARPNESS = 8, 2.0
 GROUPS_RANK, GROUPS_SCALE = 32, 0.5
 
 
-@stored("GraphExpert")
 class GraphSmoothed(Expert):
     name, prior, family = "graph", 1.5, "kernels"
 

@@ -6,13 +6,11 @@ import numpy as np
 
 from tlstream.errors import InputError
 from tlstream.kernels.nystroem import dense
-from tlstream.state import stored
 from tlstream.transfer.experts.expert import Expert
 from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.training import coded
 
 
-@stored("IncumbentExpert")
 class Incumbent(Expert):
     """Its scores are NaN for a row that has none. `spread` takes its own classes to the model's."""
 

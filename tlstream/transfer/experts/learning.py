@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
-from tlstream.state import stored
 from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.labels.log import LabelBatch
 
@@ -16,7 +15,6 @@ Model = TypeVar("Model")
 MANY_LABELS = 4096  # from here on, a model of half the labels is nearly as good as one of all
 
 
-@stored("HeldOut")
 class HeldOut:
     """What an expert said of the labelled rows with these sorted `serials` while it did not know their labels."""
 

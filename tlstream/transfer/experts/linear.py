@@ -4,7 +4,6 @@ from typing import Self
 
 import numpy as np
 
-from tlstream.state import stored
 from tlstream.transfer.experts.expert import Block, Expert, from_log_odds
 from tlstream.transfer.features.batch import Basis, Batch
 from tlstream.transfer.features.glm import fit_glm
@@ -20,7 +19,6 @@ def linear_block(training: Training) -> Block:
     return Block(own.expansion.view, np.eye(own.rows[-1].shape[1]), training.reference, LINEAR_RANK)
 
 
-@stored("LinearExpert")
 class Linear(Expert):
     name, prior, family = "linear", 1.5, "kernels"
 

@@ -5,7 +5,6 @@ from typing import Self
 import numpy as np
 
 from tlstream.kernels.nystroem import draw
-from tlstream.state import stored
 from tlstream.transfer.experts.expert import Block, Expert
 from tlstream.transfer.experts.transfer import kernel_block
 from tlstream.transfer.features.batch import Batch
@@ -32,7 +31,6 @@ def closest(source: Source, usual: str, other: str) -> tuple[str, Neighbours, fl
     return found[found[1][2] + 0.01 < 0.9 * found[0][2]]
 
 
-@stored("NeighboursExpert")
 class NearestRows(Expert):
     name, prior, family, aligns = "neighbours", 1.5, "kernels", False
 

@@ -8,7 +8,6 @@ from sklearn.base import clone
 
 from tlstream.kernels.nystroem import stack
 from tlstream.methods.svm.markov_svc import MarkovSVC
-from tlstream.state import stored
 from tlstream.transfer.experts.learning import HeldOut, cross_fitted
 from tlstream.transfer.features.design import Design
 from tlstream.transfer.labels.log import LabelBatch
@@ -18,7 +17,6 @@ from tlstream.transfer.training import KERNEL_ROWS, coded
 FOLDS = 3
 
 
-@stored("StandIn")
 class StandIn:
     """`learner`, fitted to the sources' pools and the labels. `fitted` is None until those hold two classes."""
 

@@ -4,14 +4,12 @@ from typing import Self
 
 import numpy as np
 
-from tlstream.state import stored
 from tlstream.transfer.experts.expert import Expert
 from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.sources.summary import SourceSummary
 from tlstream.transfer.training import Source
 
 
-@stored("SourceSVM")
 class SourceSVM(Expert):
     name, prior, family, exact, aligns = "source", 0.3, "svm", True, False
 

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from tlstream.kernels.nystroem import draw
-from tlstream.state import stored
 from tlstream.transfer.experts.learning import HeldOut, LearningExpert, cross_fitted
 from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.labels.log import LabelBatch
@@ -20,7 +19,6 @@ REPLAN_GROWTH = 3  # of the labels, at which C and gamma are searched for again
 HALF_AT, MOST_WEIGHT = 1500, 0.8  # its weight rises with the labels, and is half the most at this many
 
 
-@stored("TargetSVM")
 class TargetSVM(LearningExpert):
     name, uses_source, exact = "target_svm", False, True
 

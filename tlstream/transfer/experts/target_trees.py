@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from tlstream.state import stored
 from tlstream.transfer.experts.expert import from_log_odds, to_log_odds
 from tlstream.transfer.experts.learning import HeldOut, LearningExpert, cross_fitted
 from tlstream.transfer.features.batch import Batch
@@ -27,7 +26,6 @@ HALF_AT, MOST_WEIGHT = 1000, 0.6  # its weight rises with the labels, and is hal
 LEAST_SHARE = 0.1  # of the weight on the experts that go column by column, below which trees are not grown
 
 
-@stored("TargetTrees")
 class TargetTrees(LearningExpert):
     name, uses_source, exact = "target_trees", True, True
 

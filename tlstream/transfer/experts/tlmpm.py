@@ -7,7 +7,6 @@ import numpy as np
 
 from tlstream.methods.moments import ClassMoments
 from tlstream.methods.mpm import Planes
-from tlstream.state import stored
 from tlstream.transfer.experts.expert import from_log_odds
 from tlstream.transfer.experts.learning import HeldOut, LearningExpert, cross_fitted
 from tlstream.transfer.features.batch import Batch
@@ -26,7 +25,6 @@ RIDGE = 0.5  # of the mean variance within a class
 WEIGHT = 0.05
 
 
-@stored("MinimaxSpace")
 class MinimaxSpace:
     """The leading kernel features of the own view, and the sources' class moments in them."""
 
@@ -46,7 +44,6 @@ class MinimaxSpace:
         return batch[self.basis] @ self.coef
 
 
-@stored("MinimaxExpert")
 class Minimax(LearningExpert):
     name, uses_source, exact = "tlmpm", True, True
 

@@ -8,7 +8,6 @@ from typing import Self
 
 import numpy as np
 
-from tlstream.state import stored
 from tlstream.transfer.experts.expert import Block, Expert
 from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.features.ridge import Expansion
@@ -22,7 +21,6 @@ def kernel_block(training: Training, view: str) -> Block:
     return Block(kernel.expansion, kernel.left_open(), training.reference, KERNEL_RANK)
 
 
-@stored("ParameterTransfer")
 class ParameterTransfer(Expert):
     name, prior, family, aligns = "transfer", 2.0, "kernels", False
 

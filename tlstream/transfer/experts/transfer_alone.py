@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from tlstream.state import stored
 from tlstream.transfer.correction.solver import Whitened
 from tlstream.transfer.experts.learning import LearningExpert
 from tlstream.transfer.experts.transfer import ParameterTransfer
@@ -19,7 +18,6 @@ LABELS = 1024  # the latest
 LEVEL = 0.5  # the level's prior standard deviation; that of the kernel's difference is the noise's
 
 
-@stored("TransferAlone")
 class TransferAlone(LearningExpert):
     """It has no weight in the model, where the one correction learns this difference beside all the others."""
 

@@ -5,7 +5,6 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from tlstream.state import stored
 from tlstream.transfer.experts.expert import Block, Expert, from_log_odds, to_log_odds
 from tlstream.transfer.features.batch import Batch, Gather
 from tlstream.transfer.features.bins import Bins
@@ -22,7 +21,6 @@ TREE_ROWS = 40_000_000  # rows times trees, which is the time
 LEAF_TREES, LEAF_RANK = 48, 128
 
 
-@stored("FirstLeaves")
 class FirstLeaves:
     """The leaves of the first `count` trees, which split on what matters most."""
 
@@ -33,7 +31,6 @@ class FirstLeaves:
         return Gather(batch[self.forest].places[:, : self.count], self.count * self.forest.columns.shape[1])
 
 
-@stored("SourceTrees")
 class Trees(Expert):
     name, prior, family, exact = "trees", 3.0, "columns", True
 

@@ -10,7 +10,6 @@ from scipy import sparse
 
 from tlstream.kernels.compiled import compiled, reads
 from tlstream.kernels.nystroem import dense, draw
-from tlstream.state import stored
 from tlstream.tables.kinds import CATEGORY, NUMBER, SITE
 from tlstream.transfer.features.batch import Batch, Gather
 from tlstream.transfer.features.design import of_kind
@@ -45,7 +44,6 @@ def telling(X: Any, Y: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return columns[np.sort(np.argsort(-along, kind="stable")[:MOST_COLUMNS])]
 
 
-@stored("Bins")
 class Bins:
     """Bin 0 holds gaps and unknown levels. `edges` has each column's upper edges or levels, padded with ∞ to 256.
 
@@ -102,7 +100,6 @@ class Bins:
         return np.repeat(np.arange(len(self.columns)), np.diff(self.starts))
 
 
-@stored("OneHot")
 class OneHot:
     """The basis of all columns' bins. A linear function of it is an additive model."""
 

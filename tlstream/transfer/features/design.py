@@ -10,7 +10,6 @@ from scipy import sparse
 
 from tlstream.kernels.compiled import compiled, reads
 from tlstream.kernels.nystroem import dense, draw
-from tlstream.state import stored
 from tlstream.tables.kinds import CATEGORY, NUMBER
 from tlstream.transfer.features.batch import Batch
 
@@ -42,7 +41,6 @@ def busiest(domains: Sequence[Any], columns: np.ndarray, most: int) -> np.ndarra
     return columns[np.sort(np.lexsort((np.arange(len(columns)) % (len(columns) // most + 1), -filled))[:most])]
 
 
-@stored("Design")
 class Design:
     """Output j reads input `columns[j]`. It is `fills[j]` at a gap. Elsewhere it is the value itself if `codes[j]` is
     NaN, and else whether the value equals that code. So the code ∞ with a fill of 1 flags the gaps.

@@ -7,7 +7,6 @@ import orjson
 from numba import types
 
 from tlstream.kernels.compiled import compiled, reads
-from tlstream.state import stored
 from tlstream.transfer.features.batch import Batch, Gather
 from tlstream.transfer.features.bins import Bins
 
@@ -47,7 +46,6 @@ class Binned(NamedTuple):
         return Binned(*(part[rows] for part in self))
 
 
-@stored("Forest")
 class Forest:
     """Complete binary trees of one depth, whose node i has the children 2i and 2i + 1. As a basis, it is the leaves.
 

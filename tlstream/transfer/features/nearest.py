@@ -6,7 +6,6 @@ from scipy import sparse
 from scipy.linalg import eigh, qr
 
 from tlstream.kernels.compiled import compiled, reads
-from tlstream.state import stored
 from tlstream.transfer.features.batch import Basis, Batch, Gather
 
 GRAPH_RANK = 64
@@ -64,7 +63,6 @@ def _least(products: np.ndarray, norms: np.ndarray, places: np.ndarray, values: 
                     bar = min(bar, values[row, last])
 
 
-@stored("Neighbours")
 class Neighbours:
     """Spreads each row over its `count` nearest anchors, with weights that sum to 1."""
 

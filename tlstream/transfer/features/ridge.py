@@ -4,7 +4,6 @@ import numpy as np
 from scipy.linalg import eigh
 
 from tlstream.kernels.nystroem import inverse_root
-from tlstream.state import stored
 from tlstream.transfer.features.batch import Basis, Batch
 from tlstream.transfer.features.nearest import squared_distances
 
@@ -31,7 +30,6 @@ def spectrum(P: Array) -> tuple[Array, Array]:
     return np.maximum(values[::-1], 0.0), np.ascontiguousarray(vectors[:, ::-1])
 
 
-@stored("Expansion")
 class Expansion:
     """The basis [k(z, landmarks), z, 1] of a view. All that a kernel expert does is linear in these columns."""
 

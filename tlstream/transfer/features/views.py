@@ -11,7 +11,6 @@ from sklearn.preprocessing import normalize
 
 from tlstream.kernels.nystroem import stack
 from tlstream.kernels.scaling import bounded, divided, indicators, moments, units
-from tlstream.state import stored
 from tlstream.transfer.features.batch import Basis, Batch
 
 # name: (what is done to a row, whether each domain is centred by itself, whether columns are scaled)
@@ -37,7 +36,6 @@ def background(X: Any) -> np.ndarray:
     return np.where((sample == median).mean(axis=0) > 0.4, median.astype(float), 0.0)
 
 
-@stored("View")
 class View:
     """An affine map of the target's rows, scaled to a total variance of 1. `View.fit` builds one."""
 

@@ -10,7 +10,6 @@ from scipy.spatial import KDTree
 from tlstream.kernels.compiled import compiled, reads
 from tlstream.kernels.nystroem import dense, stack
 from tlstream.methods.copies import DIRECTIONS, ROUNDING, Sketch, by_chance, disputed, first_equal
-from tlstream.state import stored
 from tlstream.tables.kinds import SITE, TIME
 from tlstream.transfer.features.design import Design, of_kind
 from tlstream.transfer.labels.log import WINDOW, LabelBatch, LabelLog
@@ -43,7 +42,6 @@ def _locate(Z: np.ndarray, places: np.ndarray, count: int, reach: np.ndarray, fo
     return count
 
 
-@stored("RowSketch")
 class RowSketch:
     """`Sketch` for encoded rows. Rows from different sites or times lie apart."""
 
@@ -63,7 +61,6 @@ class RowSketch:
         return self.sketch(self.columns(X))
 
 
-@stored("Copies")
 class Copies:
     """The places of the held labels, with the label at each and how often it was `heard`; 0 if labels there differ."""
 

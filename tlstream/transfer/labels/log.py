@@ -9,7 +9,6 @@ from scipy import sparse
 
 from tlstream.kernels.nystroem import row_bytes, stack
 from tlstream.kernels.pool import ranks
-from tlstream.state import stored
 
 MOST_ROWS, MOST_BYTES = 131_072, 48 << 20  # the labels held; they can be corrected, and refits learn from them
 WINDOW = 3072  # the latest labels, which the correction is fitted to. They are held however wide they are.
@@ -35,7 +34,6 @@ def fingerprints(X: Any) -> np.ndarray:
     return np.diff(np.r_[np.uint64(0), np.cumsum(bits * (X.data != 0))][X.indptr])
 
 
-@stored("LabelBatch")
 @dataclass
 class LabelBatch:
     X: Any
@@ -97,7 +95,6 @@ class LabelBatch:
         return weights[window] * (whole / np.maximum(part, 1e-300) * part.sum() / whole.sum())[groups[window]]
 
 
-@stored("LabelLog")
 class LabelLog:
     def __init__(self, by_class: bool, size: int = MOST_ROWS) -> None:
         self.by_class, self.size = by_class, size
@@ -187,7 +184,6 @@ class LabelLog:
         return np.maximum(weights, FAINTEST)
 
 
-@stored("KnownIds")
 class KnownIds:
     """At least the last `REMEMBERED_IDS` ids, in sorted runs that merge as they grow and then leave, oldest first."""
 

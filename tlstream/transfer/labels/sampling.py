@@ -3,8 +3,6 @@
 import numpy as np
 from scipy.special import gammaln
 
-from tlstream.state import stored
-
 CHOSEN_ODDS = 0.05  # before any label, that labels are chosen by class
 FAIR_ROWS = 6.0  # the expected shares are worth this many rows, for the target's may really be quite different
 CHOSEN_ROWS = 0.2  # for each class; labels that are chosen by class are often nearly all of one
@@ -25,7 +23,6 @@ def _log_chance(counts: np.ndarray, rows: np.ndarray) -> float:
     return float(each + gammaln(rows.sum()) - gammaln(counts.sum() + rows.sum()))
 
 
-@stored("Sampling")
 class Sampling:
     """`odds` multiply the target's class probabilities into those of a labelled row; None if they are the same.
 

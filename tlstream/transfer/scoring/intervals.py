@@ -3,13 +3,10 @@
 import numpy as np
 from scipy.special import ndtri
 
-from tlstream.state import stored
-
 SOURCE_ROWS = 15.0  # how many target errors the source's count for
 WIDER = 1.2  # before labels, and more as the rows have moved: the target is seldom as easy as the source
 
 
-@stored("Calibration")
 class Calibration:
     """`source` holds the source's errors at a mean square of 1, or is None; then they are taken to be normal."""
 

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import average_precision_score
 
-from tlstream.state import stored
-
 NEEDED = 20  # fair labels; with fewer, a 95% interval is wider than 40 points
 ENOUGH_POSITIVES = 10
 THRESHOLDS = 40
@@ -22,7 +20,6 @@ def losses(answers: np.ndarray, Y: np.ndarray, costs: np.ndarray | None) -> np.n
     return 1.0 - Y[np.arange(len(Y)), (answers * costs).argmax(axis=1)]
 
 
-@stored("Validation")
 class Validation:
     """Immutable. For the labels that `ask` did not pick: `Y`, `weights`, the model's `answers` and its rivals'.
 

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from tlstream.kernels.pool import ranks
-from tlstream.state import stored
 from tlstream.transfer.correction.likelihoods import Likelihood
 from tlstream.transfer.correction.posterior import Described, Labelled
 from tlstream.transfer.correction.priors import site_prior
@@ -42,7 +41,6 @@ def _stacks(which: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         yield sites, np.where(places < counts[sites, None], rows, -1)
 
 
-@stored("SiteEffects")
 class SiteEffects:
     """`table` has for each site its labels, how many were scored, their loss, its reliability, and its weights."""
 

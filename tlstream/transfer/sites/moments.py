@@ -8,7 +8,6 @@ from scipy import sparse
 
 from tlstream.kernels.nystroem import dense
 from tlstream.kernels.scaling import indicators, moments, units
-from tlstream.state import stored
 from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.features.design import Design
 from tlstream.transfer.sites.table import SiteTable
@@ -19,7 +18,6 @@ MEMORY = 2048  # rows of a site; older ones fade, so that its moments follow it
 WILDEST = 10.0  # standard deviations
 
 
-@stored("SiteMoments")
 class SiteMoments:
     """Immutable. For each site: its rows so far and, for each of `columns`, the fading count, sum and sum of squares
     of its values, which are measured from `centre` in `unit`s."""
@@ -69,7 +67,6 @@ class SiteMoments:
         return (total + self.trusted_rows * mean) / (count + self.trusted_rows), spread
 
 
-@stored("SiteScale")
 class SiteScale:
     """The basis `design`, with each site's numbers moved to the mean and variance of a typical site."""
 

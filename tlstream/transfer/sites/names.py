@@ -7,7 +7,6 @@ import numpy as np
 import orjson
 
 from tlstream.errors import InputError
-from tlstream.state import stored
 from tlstream.tables.kinds import site_codes
 
 MOST_SITES = 100_000
@@ -22,7 +21,6 @@ def check_sites(count: int) -> None:
         )
 
 
-@stored("SiteNames")
 class SiteNames:
     """Immutable. The names are kept as arrays of JSON, in runs that merge as they grow, so commits share most."""
 

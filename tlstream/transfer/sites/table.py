@@ -2,12 +2,9 @@
 
 import numpy as np
 
-from tlstream.state import stored
-
 MERGE_AT = 8  # the recent rows join the settled ones when they are this small a fraction of them
 
 
-@stored("SiteTable")
 class SiteTable:
     """Immutable. Rows that changed lately lie beside the settled ones, and hide them. Codes are sorted.
 

@@ -12,7 +12,6 @@ from tlstream.kernels.nystroem import draw, row_bytes
 from tlstream.kernels.pool import Pool
 from tlstream.kernels.scaling import bounded, divided, indicators, moments, units
 from tlstream.methods.svm.markov_svc import MarkovSVC
-from tlstream.state import stored
 from tlstream.transfer.features.design import Design
 from tlstream.transfer.labels.outliers import implausible
 from tlstream.transfer.sources.search import SEARCH_FROM, search
@@ -28,7 +27,6 @@ SCALE_VALUES = 4_000_000
 RARE = 0.04  # of an equal share
 
 
-@stored("SourcePlan")
 @dataclass
 class SourcePlan:
     """The settings that every shard of a source must share. `gamma` applies to `design`'s columns divided by `unit`."""
@@ -88,7 +86,6 @@ def plan_source(
     return SourcePlan(task, design, unit, float(C), float(gamma), budget, weights, rows, pool_rows, missed)
 
 
-@stored("SourceSummary")
 class SourceSummary:
     """A bounded summary of a stream of labelled rows.
 

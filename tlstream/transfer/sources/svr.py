@@ -6,12 +6,10 @@ import numpy as np
 
 from tlstream.kernels.kernel import Kernel
 from tlstream.methods.svm.solver import solve_dual
-from tlstream.state import stored
 
 EPSILON = 0.05  # of an output's standard deviation
 
 
-@stored("PoolSVR")
 class PoolSVR:
     def __init__(self, X: Any, Y: np.ndarray, C: float, gamma: float, weights: np.ndarray) -> None:
         self.kernel, mean, unit = Kernel("rbf", gamma), Y.mean(axis=0), Y.std(axis=0)
