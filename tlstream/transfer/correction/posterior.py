@@ -6,16 +6,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from tlstream.transfer.correction.likelihoods import Likelihood, Numbers
-from tlstream.transfer.correction.priors import ALONE, TRUSTING, WARY, Belief, block_prior, doubt, shared_prior
+from tlstream.transfer.correction.priors import ALONE, TRUSTING, WARY, Belief, belief_odds, block_prior, shared_prior
 from tlstream.transfer.correction.solver import Observed, Solution, solve
 from tlstream.transfer.experts.learning import LearningExpert
 from tlstream.transfer.features.batch import Basis, Batch
 from tlstream.transfer.panel import Panel
 
-CAUTION = 4.0  # held-out errors are no likelihood, so it takes this many rows to be as sure as of one
 LEAST_ERROR = 0.01  # squared errors on classes below this differ by luck
 WARY_NOISE = 0.25  # of the labels' variance
 EVEN_ROWS = 4.0  # for each class, that the labels' shares start from
@@ -180,10 +178,10 @@ class Posterior:
             errors = [
                 ((likelihood.answer(F, rows.start) - labels.Y) ** 2).sum(axis=1) / rows.scale**2 for F in held_out
             ]
-            losses = np.log(
-                np.average(errors, axis=1, weights=labels.weights) + (1e-300 if panel.classes is None else LEAST_ERROR)
+            errors = np.average(errors, axis=1, weights=labels.weights) + (
+                1e-300 if panel.classes is None else LEAST_ERROR
             )
-            odds = softmax(np.log([1, doubt(panel)]) - min(labels.weights.sum(), len(labels.Y)) / CAUTION * losses)
+            odds = belief_odds(panel, min(labels.weights.sum(), len(labels.Y)), errors)
         return cls(fits, odds), np.tensordot(odds, held_out, 1), fits[int(odds.argmax())].solution.doubt
 
     def latent(self, rows: Described) -> np.ndarray:

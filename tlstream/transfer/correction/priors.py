@@ -8,6 +8,7 @@ tasks of docs/transfer-results.md, where halving or doubling any one moves the m
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from tlstream.transfer.correction.solver import Prior
 from tlstream.transfer.panel import Panel
@@ -32,6 +33,7 @@ WITHOUT_SOURCE = ("level", "columns", "own", "root", "linear")
 NEVER = 1e-18  # the variance of a weight that must stay 0
 
 DOUBT = (0.02, 0.05)  # the odds, before any label, that the sources mislead
+CAUTION = (4.0, 1.5)  # held-out errors are no likelihood, so it takes this many rows to be as sure as of one
 
 
 class Belief(NamedTuple):
@@ -100,8 +102,9 @@ def site_prior(panel: Panel, widths: dict[str, int], noise: float) -> Prior:
     return Prior(np.r_[usual.blocks, len(widths)], variances, np.r_[usual.firmness, FIRM_ALONE])
 
 
-def doubt(panel: Panel) -> float:
-    return _mixed(panel, DOUBT)
+def belief_odds(panel: Panel, labels: float, errors: np.ndarray) -> np.ndarray:
+    """The probabilities of `TRUSTING` and `WARY`, from the held-out squared error of each on so many labels."""
+    return softmax(np.log([1, _mixed(panel, DOUBT)]) - labels / _mixed(panel, CAUTION) * np.log(errors))
 
 
 def level_doubt(panel: Panel) -> float:
