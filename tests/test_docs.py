@@ -76,3 +76,15 @@ def test_the_demo_prints_what_its_store_scores_and_the_commands_after_it_work(tm
             csv.write_csv(todo.set_column(1, "good", answers), "todo.csv")
         assert (command(*arguments).returncode if arguments[0] == "run" else cli(*arguments)[0]) == 0
     assert status(Store("runs/mine"))["rows"] == {"source": 4898, "target": 800, "labelled": 20, "rejected": 0}
+
+
+def test_the_tutorial_runs_as_it_is_written(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    exec(blocks("docs/tutorial.md", "python")[0], {})
+    steps = [arguments for arguments in calls("\n".join(blocks("docs/tutorial.md", "sh"))) if arguments[0] != "serve"]
+    assert [cli(*arguments)[0] for arguments in steps] == [0] * 6
+    model, flagged = status(Store("runs/returns"))["model"], csv.read_csv("flagged.csv")
+    assert (model["labels"], model["sites"]["count"], len(flagged)) == (120, 6, 1500)
+    assert flagged["prediction"].to_pylist() == [
+        "yes" if p > 1 / 6 else "no" for p in flagged["probability_yes"].to_pylist()
+    ]

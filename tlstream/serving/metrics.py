@@ -160,7 +160,7 @@ def _model_metrics(model: Facts) -> Iterator[Metric]:
     if drift := model["drift"]:
         yield _metric("drift_detected", "1 while the target is drifting", drift["detected"])
         yield _metric("drift_events_total", "Drifts seen", drift["events"])
-    yield _metric("expert_weight", "An expert's share of the blend", model["experts"], "expert")
+    yield _metric("expert_weight", "An expert's share of the answer", model["experts"], "expert")
     weights = {name: source["weight"] for name, source in model["sources"].items()}
     yield _metric("source_weight", "A source's weight", weights, "source")
 

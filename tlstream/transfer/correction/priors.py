@@ -33,7 +33,7 @@ WITHOUT_SOURCE = ("level", "columns", "own", "root", "linear")
 NEVER = 1e-18  # the variance of a weight that must stay 0
 
 DOUBT = (0.02, 0.05)  # the odds, before any label, that the sources mislead
-CAUTION = (4.0, 1.5)  # held-out errors are no likelihood, so it takes this many rows to be as sure as of one
+CAUTION = (4.0, 2.5)  # held-out errors are no likelihood, so it takes this many rows to be as sure as of one
 
 
 class Belief(NamedTuple):
