@@ -23,7 +23,7 @@ from tlstream import TransferClassifier
 from tlstream.store.parts import pack
 
 GAS_SOURCE, GAS_SITES, GAS_COUNTS = (1, 2), (3, 6, 8, 9), (0, 32, 128)
-ROWS, LABELS, BATCHES, WIDTH = 1_000_000, 100_000, 50, 10
+ROWS, LABELS, BATCHES, WIDTH = 1_000_000, 100_000, 10, 10
 
 
 def curve(task, data):

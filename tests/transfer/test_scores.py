@@ -20,7 +20,7 @@ def test_labels_that_are_noise_score_as_chance_even_when_sorted():
     assert status["score"]["value"] == pytest.approx(0.5, abs=0.08)
 
 
-def test_the_score_leaves_out_picked_rows_and_has_wilsons_interval(adapted, blobs):
+def test_the_score_leaves_out_picked_rows_and_its_interval_is_a_little_wider_than_wilsons(adapted, blobs):
     (X, y), model, picked = blobs(90, 2, shift=1.0, spread=2.0), adapted(), np.arange(90) % 3 == 0
     source_right = model.experts_["source"].predict(X) == y
     for row in range(90):
@@ -30,7 +30,8 @@ def test_the_score_leaves_out_picked_rows_and_has_wilsons_interval(adapted, blob
     assert (status["labels"], status["score"]["rows"], np.sum(status["confusion"])) == (90, 60, 60)
     assert status["score"]["value"] == pytest.approx(right / 60)
     assert status["score"]["source_only"] == pytest.approx(source_right[~picked].mean())
-    assert status["score"]["interval"] == pytest.approx(binomtest(right, 60).proportion_ci(method="wilson"), abs=1e-4)
+    (low, high), wilson = status["score"]["interval"], binomtest(right, 60).proportion_ci(method="wilson")
+    assert low < wilson.low and wilson.high < high < low + 1.35 * (wilson.high - wilson.low)
     assert len(status["history"]) > 5
 
 

@@ -28,7 +28,7 @@ WINDOW_VALUES, SMALLEST_WINDOW = 400_000, 1024  # rows times classes that the co
 LEARNED_VALUES = 2_000_000  # the same, for the experts that learn from labels
 RECENT_VALUES = 512
 HEAVIEST = 10.0  # times the mean weight
-WORTH_GROWTH = 1.25  # of the labels, at which the source's worth is estimated again
+WORTH_GROWTH = (1.25, 2.0)  # of the labels, at which the source's worth is estimated again: few, and beyond the window
 FADED, FEWEST_UNFADED = 0.02, 128  # a label that drift has left less of is not worth its time, beyond so many
 
 
@@ -123,7 +123,12 @@ def _labelled(
 
     # 4. Score it on the labels, each left out in turn.
     model.validation = Validation(model.scored(Tested(latest, batch, described, F - selection, doubt), weights))
-    if before and before.worth and model.fair and facts.total < WORTH_GROWTH * before.worth_at:
+    if (
+        before
+        and before.worth
+        and model.fair
+        and facts.total < WORTH_GROWTH[before.worth_at > WINDOW] * before.worth_at
+    ):
         model.worth, model.changed, model.worth_at = before.worth, before.changed, before.worth_at
     elif model.fair and len(model.validation) >= NEEDED and not model.stand_in:
         answers = model.likelihood.answer(F, described.start)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tlstream.kernels.nystroem import stack
 from tlstream.transfer.correction.likelihoods import Likelihood, ManyClasses, Numbers, TwoClasses
 from tlstream.transfer.experts.expert import Block, Expert
 from tlstream.transfer.experts.incumbent import Incumbent
@@ -13,6 +14,7 @@ from tlstream.transfer.experts.tlmpm import MOST_CLASSES, MinimaxSpace
 from tlstream.transfer.experts.transfer import kernel_block
 from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.shift import Extent, Shift
+from tlstream.transfer.sites.moments import SiteLikeness
 from tlstream.transfer.source_errors import SourceErrors
 from tlstream.transfer.training import ALIGNING, Source, Training
 from tlstream.transfer.weighing import Key, kernel_share, prior_weights
@@ -43,6 +45,7 @@ class Panel:
     ----------
     experts, active, weights : all experts; the keys of those with weight; and their weights.
     offsets, taught : what is added to their latent scores; and the classes whose shares they can know.
+    likeness : with sites, how near each lies to the sources.
     kernel_share : see `weighing`.
     unexplained : the least share of the labels' variance that an expert misses on a source.
     usual, centre, spread : the latent score of the sources' mean label; the opinion's mean and spread on the target.
@@ -67,7 +70,14 @@ class Panel:
             weights = np.append(weights * (1 - incumbent.prior), incumbent.prior if self.experts else 1.0)
             self.experts[incumbent.name, ""] = incumbent
         self.active = [key for key, weight in zip(self.experts, weights, strict=True) if weight]
-        self.weights = weights[weights > 0]
+        self.weights, self.likeness = weights[weights > 0], None
+        if (
+            (moments := training.target.site_moments)
+            and len(moments.columns)
+            and training.sources
+            and self.kernel_share
+        ):
+            self.likeness = SiteLikeness(stack([source.small.batch.X for source in training.sources]), moments)
 
         known = _like_the_labels(training, incumbent, outputs)
         self.likelihood = self._likelihood(known, bool(training.sources))
@@ -151,7 +161,18 @@ class Panel:
             others = self.weights[:-1]
             fallback = latent[:, :, :-1] @ (others / others.sum()) if len(others) else self.usual
             latent[:, :, -1] = np.where(gaps.any(axis=1, keepdims=True), fallback, latent[:, :, -1])
-        return latent + self.offsets
+        latent += self.offsets
+        if self.likeness and batch.site_moments:
+            # At a site that lies far from the sources, the experts that align it speak for those that cannot.
+            aligns = np.array(
+                [self.experts[key].aligns and self.experts[key].family == "kernels" for key in self.active]
+            )
+            blind = [not self.experts[key].aligns for key in self.active]
+            if aligns.any():
+                aligned = latent[:, :, aligns] @ (self.weights[aligns] / self.weights[aligns].sum())
+                unlike = self.kernel_share * (1 - batch[self.likeness])[:, None, None]
+                latent[:, :, blind] += unlike * (aligned[:, :, None] - latent[:, :, blind])
+        return latent
 
     def start(self, batch: Batch) -> np.ndarray:
         """The opinion: the latent scores before any label."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tlstream.transfer.facts import SAMPLE, Heard
-from tlstream.transfer.labels.log import LabelBatch
+from tlstream.transfer.labels.log import WINDOW, LabelBatch
 from tlstream.transfer.model import Model
 from tlstream.transfer.training import coded
 
@@ -14,8 +14,8 @@ SOURCE_GROWTH = 1.1  # of any class of a source; its SVM is always current, and 
 SAMPLE_GROWTH, FULL_SAMPLE_GROWTH, UNEVEN_GROWTH = 2.5, 10.0, 1.1  # of the target, at which the panel is rebuilt
 TREES_GROWTH = 8  # of the target's sample, at which the sources' trees are grown again with its weights
 TREES_LAST = 100_000  # target rows for which the sources' trees are kept through drift
-EXPERTS_GROWTH, MOST_UNLEARNED = 0.4, 32_768  # new labels, as a share and at most, at which their experts are refitted
-FIT_GROWTH, MOST_STEPS = 1 / 8, 512  # the same for the correction, which takes Kalman steps in between
+EXPERTS_GROWTH, MOST_UNLEARNED = 0.4, 262_144  # new labels, as a share and at most, at which their experts are refitted
+FIT_GROWTH, MOST_STEPS = 1 / 8, 4096  # the same for the correction, which takes Kalman steps in between
 EXACT_UNTIL = 512  # labels; up to here, one corrected label refits their experts
 RESTLESS, LEAST_PATIENCE, MOST_PATIENCE = 2, 4000, 64_000  # drifts; target rows
 FEW_LABELS = 100  # with more, the labels make up for a sample that lacks the latest classes
@@ -62,7 +62,8 @@ class Progress:
     def posterior_is_due(self, heard: Heard, model: Model, new: LabelBatch) -> bool:
         enough = (STAND_IN_GROWTH if model.stand_in else FIT_GROWTH) * model.evidence
         # Refitting every site takes as long as there are labels, so it cannot come at a fixed interval.
-        enough = max(enough if heard.site_moments else min(enough, MOST_STEPS), 1)
+        by_site = max(enough, EXPERTS_GROWTH * (model.evidence - WINDOW))
+        enough = max(by_site if heard.site_moments else min(enough, MOST_STEPS), 1)
         if (
             heard.edits != self.posterior[1]
             or heard.drifts.events != self.fades

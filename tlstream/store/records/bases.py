@@ -28,6 +28,14 @@ class SiteScale(Basis, binds="tlstream.transfer.sites.moments:SiteScale"):
     outputs: Integers = field("Their places among the design's outputs.")
 
 
+class SiteLikeness(Basis, binds="tlstream.transfer.sites.moments:SiteLikeness"):
+    """How near each row's site lies to the sources."""
+
+    mean: Floats = field("The sources' means, for the columns of `SiteMoments`.")
+    variance: Floats = field("And their variances.")
+    steepness: float = field("How fast likeness falls with distance.")
+
+
 class View(Basis, binds="tlstream.transfer.features.views:View"):
     """An affine map of the target's rows, for kernels."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tlstream.store.records.bases import Basis, Block, Design
+from tlstream.store.records.bases import Basis, Block, Design, SiteLikeness
 from tlstream.store.records.experts import Expert, LearningExpert, MinimaxSpace, StandIn
 from tlstream.store.records.facts import (
     ClassOrder,
@@ -140,6 +140,7 @@ class Panel(Basis, binds="tlstream.transfer.panel:Panel"):
     active: list[tuple[str, str]] = field("Those that have weight.")
     weights: Floats = field("Their weights.")
     offsets: Floats = field("What is added to their latent scores.")
+    likeness: SiteLikeness | None = field("With sites, how far the experts that align them speak for the others.")
     unexplained: float = field("The least of the experts'.")
     kernel_share: float = field("The kernel experts' share, against those that go column by column.")
     likelihood: Likelihood = field("From latent scores to answers, before any label.")

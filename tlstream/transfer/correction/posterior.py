@@ -14,6 +14,7 @@ from tlstream.transfer.experts.learning import LearningExpert
 from tlstream.transfer.features.batch import Basis, Batch
 from tlstream.transfer.panel import Panel
 
+MOST_GAINS = 128  # then they join the covariance, which a commit has to write again
 LEAST_ERROR = 0.01  # squared errors on classes below this differ by luck
 WARY_NOISE = 0.25  # of the labels' variance
 EVEN_ROWS = 4.0  # for each class, that the labels' shares start from
@@ -229,4 +230,6 @@ class Posterior:
         vars(posterior).pop("_folded", None)
         posterior.weights = self.weights + gains.T @ (whiten @ step)
         posterior.gains = np.vstack([self.gains, gains], dtype=np.float32)
+        if len(gains := posterior.gains) >= MOST_GAINS:
+            posterior.covariance, posterior.gains = self.covariance - gains.T @ gains, gains[:0]
         return posterior

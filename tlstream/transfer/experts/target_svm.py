@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 FEWEST_LABELS = 200  # times the kernels' share
 MOST_CLASSES, FEWEST_EACH = 100, 8  # there is a machine for every pair
+NOISY_ROWS, FEWEST_ROWS, MOST_ROWS = 4000, 8192, 65_536  # it learns from the latest labels, up to so many
 REPLAN_GROWTH = 3  # of the labels, at which C and gamma are searched for again
 HALF_AT, MOST_WEIGHT = 1500, 0.8  # its weight rises with the labels, and is half the most at this many
 
@@ -37,6 +38,12 @@ class TargetSVM(LearningExpert):
             plan = before.summary.plan
         else:
             plan = plan_source(rows.X[planned], rows.y[planned], **panel.settings)
+
+        # Noisy rows all become support vectors, and more of them cost far more than they teach.
+        taken = rows.window(
+            int(np.clip(NOISY_ROWS / (plan.unexplained + 1e-9), FEWEST_ROWS, MOST_ROWS)), panel.classes is not None
+        )
+        rows, weights = rows[taken], rows.stands_for(taken, weights, panel.classes is not None)
 
         def fit(at: np.ndarray) -> SourceSummary:
             summary = SourceSummary(plan, panel.settings["random_state"])

@@ -11,6 +11,7 @@ ENOUGH_POSITIVES = 10
 THRESHOLDS = 40
 RIVALS = ("source_only", "no_labels", "incumbent", "baseline")
 Z = 1.96
+DEPENDENCE = 1.7  # left-out errors share a fit, and so vary about this much more than independent ones
 
 
 def losses(answers: np.ndarray, Y: np.ndarray, costs: np.ndarray | None) -> np.ndarray:
@@ -55,7 +56,7 @@ class Validation:
             return score
         Y, weights = self.columns["Y"], self.columns["weights"]
         score |= {name: self.mean(name, costs) for name in RIVALS if name in self.columns}
-        value, own, n = self.mean("answers", costs), losses(self.columns["answers"], Y, costs), self.rows
+        value, own, n = self.mean("answers", costs), losses(self.columns["answers"], Y, costs), self.rows / DEPENDENCE
         if costs is None:
             # Errors are skewed, so the interval is normal in their mean's logarithm.
             half = (Z + 3 / n) * math.sqrt(np.average((own - value) ** 2, weights=weights) / n) / (value or 1.0)

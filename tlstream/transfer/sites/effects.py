@@ -18,8 +18,8 @@ from tlstream.transfer.panel import Panel
 from tlstream.transfer.sites.table import SiteTable
 
 SITE_LABELS = 256  # the latest of each site
-MOST_WEIGHTS = 900  # of a site, which then take 7 KB
-BY_COLUMN_RANK = 32
+MOST_FEATURES, MOST_WEIGHTS = 150, 900  # of a site; its weights then take 7 KB
+BLOCK_RANK = 32
 ROUNDS = 5
 LABELS, SCORED, LOSS, RELIABILITY, WEIGHTS = range(5)
 
@@ -46,10 +46,8 @@ class SiteEffects:
 
     def __init__(self, panel: Panel, noise: float) -> None:
         sizes, outputs = panel.widths, len(panel.usual)
-        most = max(MOST_WEIGHTS // outputs - 1, 0) // max(len(sizes) - 1, 1)
-        kept = {
-            name: min(size, most, size if panel.kernel_share > 0.5 else BY_COLUMN_RANK) for name, size in sizes.items()
-        }
+        most = max(min(MOST_WEIGHTS // outputs, MOST_FEATURES) - 1, 0) // max(len(sizes) - 1, 1)
+        kept = {name: min(size, most, BLOCK_RANK) for name, size in sizes.items()}
         kept["level"], starts = 1, np.cumsum([0, *sizes.values()])
         self.columns = np.concatenate(
             [start + np.arange(size) for start, size in zip(starts, kept.values(), strict=False)]

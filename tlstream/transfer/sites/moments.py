@@ -15,6 +15,7 @@ from tlstream.transfer.sites.table import SiteTable
 MOST_COLUMNS = 512  # a site's moments then take 12 KB
 TRUSTED_ROWS = 20.0  # the weight of all sites' moments in those of each
 MEMORY = 2048  # rows of a site; older ones fade, so that its moments follow it
+UNLIKE = 4.0  # times a site's distance in standard deviations, to the fourth, is minus the log of its likeness
 WILDEST = 10.0  # standard deviations
 
 
@@ -88,3 +89,18 @@ class SiteScale:
         X[:, self.outputs] = (X[:, self.outputs] - offset[which]) * gain[which]
         X[:, self.outputs] += (moments.centre + moments.unit * self.mean)[known]
         return X
+
+
+class SiteLikeness:
+    """As a basis, how near each row's site lies to the `source` rows: from 1, where its means are theirs, to 0."""
+
+    def __init__(self, source: Any, site_moments: SiteMoments) -> None:
+        Z = np.nan_to_num((dense(source[:, site_moments.columns]) - site_moments.centre) / site_moments.unit)
+        self.mean, self.variance = moments(np.clip(Z, -WILDEST, WILDEST))
+        self.variance, self.steepness = self.variance + 1e-2, UNLIKE
+
+    def __call__(self, batch: Batch) -> np.ndarray:
+        sites, which = np.unique(batch.site_moments.codes(batch.X), return_inverse=True)
+        mean, variance = batch.site_moments.of(sites, self.mean, self.variance)
+        gaps = ((mean - self.mean) ** 2 / ((variance + self.variance) / 2)).mean(axis=1)
+        return np.exp(-self.steepness * gaps**2)[which]
