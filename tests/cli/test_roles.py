@@ -40,11 +40,13 @@ def test_a_job_starts_from_the_incumbent_alone_and_takes_labels_later(cli, table
     table["score"] = 1 / (1 + np.exp(-3 * table.x)) if classes else 50 * table.x
     table["y"] = np.take(classes, (table.x > 0) * 1) if classes else table.score + 100
     table.drop(columns="y").to_csv("target.csv", index=False)
-    code, _, err = cli(*"run --target target.csv --label y --id id --incumbent score --store s".split())
+    code, _, err = cli(
+        "run", "--target", "target.csv", "--label", "y", "--id", "id", "--incumbent", "score", "--store", "s"
+    )
     assert code == 0, err
     np.testing.assert_allclose(predicted(cli, table)[0].iloc[:, -1], table.score, atol=1e-4)
     table[["id", "y"]][:100].to_csv("labels.csv", index=False)
-    assert cli(*"run --labels labels.csv --store s".split())[0] == 0
+    assert cli("run", "--labels", "labels.csv", "--store", "s")[0] == 0
     said = predicted(cli, table)[0]
     if classes:
         assert (

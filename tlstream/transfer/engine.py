@@ -28,14 +28,17 @@ from tlstream.transfer.scoring.validation import NEEDED
 from tlstream.transfer.training import Training
 
 TESTED = 256  # of a large batch, this many labels are put to the model that has not seen them
+WATCHED = 4 * SPANS[-1]  # the latest losses, in which a change is looked for
 OUTDATED = 6.0  # how many labels all earlier ones count for when the labels have changed meaning
-COVERAGE, COVERAGE_ROWS = 0.9, 500
-POINTS = 200
-CENSUS_SHARE, CENSUS_ROWS = 0.5, 200
+COVERAGE, COVERAGE_ROWS = 0.9, 500  # the intervals whose coverage is watched, and on how many labels
+POINTS = 200  # of the learning curve
+CENSUS_SHARE, CENSUS_ROWS = 0.5, 200  # so many labels, for this share of the rows, are the target
 FRESH_ROWS = 5000  # for this long, a drift counts as current
 
 
 class Engine(Heard):
+    """The facts, and the `model` that was fitted to them as far as `progress` says."""
+
     def __init__(self, settings: dict[str, Any], learner: Any) -> None:
         super().__init__(settings)
         self.learner, self.outputs = learner, max(len(self._incumbent_columns), 1)
@@ -88,12 +91,9 @@ class Engine(Heard):
         return np.empty(0, int) if self.kinds is None else np.flatnonzero(self.kinds == INCUMBENT)
 
     def _incumbent_classes(self) -> np.ndarray:
-        """The classes that the incumbent's columns are for: the user's once enough are known, and else 0, 1, ..."""
         assert self.classes is not None
-        count = max(len(self._incumbent_columns), 2)
-        known = [self.declared, *(summary.classes for summary in self.sources.values()), self.classes]
-        stand_ins = np.arange(count) if self.classes.dtype.kind != "b" else np.array([False, True])
-        return next((classes for classes in known if len(classes) == count), stand_ins)
+        known = [self.declared, *(summary.classes for summary in self.sources.values())]
+        return Incumbent.classes_for(len(self._incumbent_columns), known, self.classes)
 
     def _classes(self) -> np.ndarray | None:
         """The model's classes."""
@@ -110,13 +110,10 @@ class Engine(Heard):
         """Labels for most rows are the target. And if labels were fair until the rows moved, their shares moved too."""
         if not (self.classify and len(rows) >= NEEDED and (rows.y != rows.y[0]).any()):
             return False
-        was_fair = (
-            self.model and self.model.sampling and self.model.sampling.odds is None and self.model.labels >= NEEDED
-        )
+        census, model = self.log.count >= max(CENSUS_SHARE * self.observed, CENSUS_ROWS), self.model
+        was_fair = model and model.sampling and model.sampling.odds is None and model.labels >= NEEDED
         lately = self.observed - self.moved_at < FRESH_ROWS or self.resets != self.progress.resets
-        return bool(was_fair and self.moved_at and lately) or self.log.count >= max(
-            CENSUS_SHARE * self.observed, CENSUS_ROWS
-        )
+        return census or bool(was_fair and self.moved_at and lately)
 
     def facts(self) -> Facts:
         """As they are now. Later changes do not reach them."""
@@ -125,13 +122,10 @@ class Engine(Heard):
             rows = LabelBatch.empty()  # until every class is known, no label can be matched to the incumbent's columns
         sources = [copy.copy(summary) for summary in self.sources.values()]
         if self.learner is not None and self.learner_design is None and (sources or rows):
-            self.learner_design = Design.fit(
-                [summary.sample.X for summary in sources] + [rows.X] * bool(rows), self.kinds
-            )
-        counts = self.log.count, self._representative(rows)
-        return Facts(
-            rows, self.log.recency(rows.serial), *counts, self.site_moments, sources, self.learner, self.learner_design
-        )
+            seen = [summary.sample.X for summary in sources] + [rows.X] * bool(rows)
+            self.learner_design = Design.fit(seen, self.kinds)
+        labels = rows, self.log.recency(rows.serial), self.log.count, self._representative(rows)
+        return Facts(*labels, self.site_moments, sources, self.learner, self.learner_design)
 
     def _work(self, due: int) -> Callable[[], tuple[Model, Progress]]:
         """A function that makes the next model from the facts as they are now, and may be called on any thread."""
@@ -166,23 +160,12 @@ class Engine(Heard):
         return lambda: (fit_model(build(), facts, before), progress)
 
     def _panel_builder(self, sources: dict[str, Any], target: Any, kept: dict[Any, Any]) -> Callable[[], Panel]:
-        classes, settings, incumbent, moments, outputs = (
-            self._classes(),
-            self.settings,
-            None,
-            self.site_moments,
-            self.outputs,
-        )
+        classes, settings, outputs, incumbent = self._classes(), self.settings, self.outputs, None
         if (columns := self._incumbent_columns).size:
-            incumbent = Incumbent.matching(
-                columns, None if classes is None else self._incumbent_classes(), classes, outputs
-            )
-        return lambda: Panel(
-            Training(sources, target, classes, settings["kinds"], moments, settings["random_state"], kept),
-            incumbent,
-            settings,
-            outputs,
-        )
+            theirs = None if classes is None else self._incumbent_classes()
+            incumbent = Incumbent.matching(columns, theirs, classes, outputs)
+        given = sources, target, classes, self.kinds, self.site_moments, settings["random_state"], kept
+        return lambda: Panel(Training(*given), incumbent, settings, outputs)
 
     def model_for(self, X: Any) -> Model | None:
         """The model, or before any target row one that takes these rows for the target. The engine does not keep it."""
@@ -216,13 +199,11 @@ class Engine(Heard):
         tested = model.test(rows, self.site_moments)
         fresh = ~rows.picked & (rows.serial > self.tested[-1:, 0].max(initial=-1))
         if self.classes is None and fresh.any() and len(model.validation) >= NEEDED:
-            low, high = model.bounds(tested.batch, tested.described, tested.F, tested.doubt, COVERAGE).transpose(
-                2, 0, 1
-            )
-            self.covered = np.r_[self.covered, ((low <= rows.y) & (rows.y <= high))[fresh].ravel()][-COVERAGE_ROWS:]
-        self.tested = np.vstack([self.tested, np.column_stack([rows.serial, model.losses(tested)])[fresh]])[
-            -4 * SPANS[-1] :
-        ]
+            bounds = model.bounds(tested.batch, tested.described, tested.F, tested.doubt, COVERAGE)
+            held = (bounds[:, :, 0] <= rows.y) & (rows.y <= bounds[:, :, 1])
+            self.covered = np.r_[self.covered, held[fresh].ravel()][-COVERAGE_ROWS:]
+        losses = np.column_stack([rows.serial, model.losses(tested)])[fresh]
+        self.tested = np.vstack([self.tested, losses])[-WATCHED:]
         watching = model.fair and self.site_moments is None and not (self.order and self.order.evident)
         if watching and (span := worse_lately(self.tested[:, 1])):
             since = min(int(self.tested[-span, 0]), self.progress.serial)

@@ -53,7 +53,7 @@ def kernel_share(training: Training, experts: dict[Key, Expert], shift: Shift) -
 
 
 def prior_weights(training: Training, experts: dict[Key, Expert], share: float, shift: Shift) -> np.ndarray:
-    """In the order of `experts`. Each source gets an equal part."""
+    """In the order of `experts`. A source counts for more if it explains its own labels well, and has many."""
     weights = np.zeros(len(experts))
     families = np.array([expert.family for expert in experts.values()])
     errors = np.array([expert.unexplained for expert in experts.values()]) + ERROR_FLOOR / (
@@ -79,5 +79,5 @@ def prior_weights(training: Training, experts: dict[Key, Expert], share: float, 
         )
         own[svm] = priors[svm] * np.minimum(rival / errors[svm], lead) ** MERIT["svm"]
         own[own < NEGLIGIBLE * own.sum()] = 0.0
-        weights += own / own.sum()
-    return weights / max(len(training.sources), 1)
+        weights += own / own.sum() * len(source.Y) ** 0.5 / errors[own > 0].min()
+    return weights / (weights.sum() or 1.0)

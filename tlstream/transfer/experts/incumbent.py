@@ -19,6 +19,13 @@ class Incumbent(Expert):
     def __init__(self, columns: np.ndarray, spread: np.ndarray | None) -> None:
         self.columns, self.spread, self.unexplained = columns, spread, 1.0
 
+    @staticmethod
+    def classes_for(columns: int, named: list[np.ndarray], seen: np.ndarray) -> np.ndarray:
+        """The classes that so many columns are for: the first list with enough of them, and else 0, 1, ..."""
+        count = max(columns, 2)
+        stand_ins = np.array([False, True]) if seen.dtype.kind == "b" else np.arange(count)
+        return next((classes for classes in (*named, seen) if len(classes) == count), stand_ins)
+
     @classmethod
     def matching(cls, columns: np.ndarray, own: np.ndarray | None, classes: np.ndarray | None, outputs: int) -> Self:
         """`own` are the classes that the columns are for."""

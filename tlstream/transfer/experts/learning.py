@@ -64,7 +64,7 @@ class LearningExpert:
 
     @classmethod
     def fit(cls, panel: "Panel", rows: LabelBatch, batch: Batch, weights: np.ndarray, before: Any) -> Self | None:
-        """`batch` holds the features of `rows`, and `before` is its last fit, if any. None if the labels are too few."""
+        """`batch` has the features of `rows`, and `before` is its last fit or None. None if the labels are too few."""
         raise NotImplementedError
 
     def scores(self, batch: Batch) -> np.ndarray:
