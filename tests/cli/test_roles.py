@@ -31,7 +31,7 @@ def test_several_target_domains_are_sites_and_each_gets_its_own_answers(cli, tab
     assert cli(*command.split())[0] == 0 and load("s").schema_.roles.site == "shop"
     target = table[table.shop > 0].reset_index()
     said, _ = predicted(cli, target, "--interval", "0.9")
-    assert np.abs(said.prediction - target.y).mean() < 1 and 0.8 < target.y.between(said.lower, said.upper).mean()
+    assert np.abs(said.prediction - target.y).mean() < 1 and target.y.between(said.lower, said.upper).mean() > 0.8
     assert "no column 'shop', so its rows get the model that all sites share" in predicted(cli, table[["x"]])[1]
 
 

@@ -48,7 +48,8 @@ def test_steady_streams_raise_no_alarm():
 def test_a_stream_that_is_sorted_by_class_is_no_drift(blobs):
     X, y = blobs(3600, 1, shift=1.0, classes=3)
     model, order = TransferClassifier().fit(*blobs(400, 0, classes=3), sample_domain=0), np.argsort(y, kind="stable")
-    shuffled = streamed(copy.deepcopy(model), X, y, every=40).score(X, y)
+    # Both get the same labels, so that only the order differs.
+    shuffled = copy.deepcopy(model).partial_fit(X).partial_fit(X[order][::40], y[order][::40]).score(X, y)
     assert streamed(model, X[order], y[order], every=40).score(X, y) > shuffled - 0.01
     assert model.status()["drift"]["events"] == 0
 

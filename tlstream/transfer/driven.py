@@ -111,7 +111,9 @@ class DrivenEstimator(BaseEstimator):
     @one_blas_thread()
     def rank(self, X: Any, n: int) -> np.ndarray:
         """`ask`, for encoded rows that are known to have no label."""
-        return ask(self.engine_, X, min(n, X.shape[0]), self._costs()) if n and X.shape[0] else np.empty(0, int)
+        return (
+            ask(self.engine_, bounded(X), min(n, X.shape[0]), self._costs()) if n and X.shape[0] else np.empty(0, int)
+        )
 
     def status(self) -> dict[str, Any]:
         """The score on held-out labels, the weights, drift and warnings as JSON data; see docs/transfer.md."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tlstream.kernels.nystroem import draw
+from tlstream.kernels.pool import ranks
 from tlstream.tables.kinds import INCUMBENT
 from tlstream.transfer import background
 from tlstream.transfer.drift import SPANS, worse_lately
@@ -19,7 +20,7 @@ from tlstream.transfer.facts import FADE, SAMPLE, Heard
 from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.features.design import Design
 from tlstream.transfer.fitting import Facts, fit_model
-from tlstream.transfer.labels.log import WINDOW, LabelBatch
+from tlstream.transfer.labels.log import WINDOW, LabelBatch, fingerprints
 from tlstream.transfer.model import Model, Tested
 from tlstream.transfer.panel import Panel
 from tlstream.transfer.schedule import NOTHING, PANEL, POSTERIOR, Progress
@@ -198,6 +199,8 @@ class Engine(Heard):
             return None
         tested = model.test(rows, self.site_moments)
         fresh = ~rows.picked & (rows.serial > self.tested[-1:, 0].max(initial=-1))
+        # One row that is wrong many times is one mistake.
+        fresh &= ranks(fingerprints(rows.X), rows.serial) == 0 if len(rows) > 1 else True
         if self.classes is None and fresh.any() and len(model.validation) >= NEEDED:
             bounds = model.bounds(tested.batch, tested.described, tested.F, tested.doubt, COVERAGE)
             held = (bounds[:, :, 0] <= rows.y) & (rows.y <= bounds[:, :, 1])

@@ -7,6 +7,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -34,6 +35,8 @@ kills = st.none() | st.integers(0, 12)
 
 class Memory:
     """For each row number, the row's `x`, which no other row has, and its label."""
+
+    engine_ = SimpleNamespace(learner_design=None)
 
     def __init__(self, pairs=None):
         self.pairs = pairs or {}

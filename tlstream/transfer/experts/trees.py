@@ -65,10 +65,12 @@ class Trees(Expert):
             return None
         mean = (shares @ Y / len(Y))[None]
         start = mean if own is None else to_log_odds(mean)
-        binned = _with_gaps(batch[bins], training.target[bins], training.rng)
+        # A generator of their own, so that the other experts are the same whether the trees are grown or kept.
+        rng = np.random.default_rng(training.seed)
+        binned = _with_gaps(batch[bins], training.target[bins], rng)
         rows = Binned(binned, Y, source.large_weights, start.repeat(len(Y), axis=0))
         learned = np.flatnonzero(~held)
-        learned = training.rng.permutation(learned)[: int(TREE_ROWS / source.count / rounds / outputs)]
+        learned = rng.permutation(learned)[: int(TREE_ROWS / source.count / rounds / outputs)]
         settings = {
             "max_depth": 8 if len(learned) >= DEEP_FROM else 6,
             "eta": min(TOTAL_STEP / rounds, 0.3),
