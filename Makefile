@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint check
 
 setup: .venv/installed
 
@@ -22,3 +22,7 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The tests that need no Ray, broker or browser, and fit no large model.
+check: lint
+	$(BIN)/python -m pytest -q tlstream tests/kernels tests/tables tests/io/files tests/query tests/report/test_sentences.py

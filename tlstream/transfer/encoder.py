@@ -22,6 +22,11 @@ def is_model(incumbent: Any) -> bool:
     return hasattr(incumbent, "predict") or hasattr(incumbent, "predict_proba")
 
 
+def _is_plain(X: Any) -> bool:
+    """scikit-learn's checks take longer than predicting a row, and could find nothing wrong with such an array."""
+    return bool(type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (np.float32, np.float64))
+
+
 def named_columns(given: Any) -> list[Any]:
     """The columns that a `site` or an `incumbent` names."""
     return [] if given is None or is_model(given) else [given] if isinstance(given, str | Integral) else list(given)
@@ -74,7 +79,7 @@ class RowEncoder:
             X = np.column_stack([column.to_numpy() for column in to_arrow(X).columns])
         if self.site or self.incumbent:
             X = self._with_site_codes(X)
-        if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (np.float32, np.float64)):
+        if not _is_plain(X):
             with one_line_errors():
                 X = check_array(X, accept_sparse="csr", dtype=(np.float64, np.float32), ensure_all_finite=False)
         if self.width is not None and X.shape[1] != self.width:
@@ -104,8 +109,9 @@ class RowEncoder:
         return [place % width for place in places]
 
     def _with_site_codes(self, X: Any) -> Any:
-        with one_line_errors():
-            X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+        if not _is_plain(X):
+            with one_line_errors():
+                X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
         for site in self._places(X.shape[1])[: len(self.site)]:
             codes = site_codes(self.site_names(X))
             if sparse.issparse(X):
