@@ -179,10 +179,9 @@ class Posterior:
             errors = [
                 ((likelihood.answer(F, rows.start) - labels.Y) ** 2).sum(axis=1) / rows.scale**2 for F in held_out
             ]
-            errors = np.average(errors, axis=1, weights=labels.weights) + (
-                1e-300 if panel.classes is None else LEAST_ERROR
-            )
-            odds = belief_odds(panel, min(labels.weights.sum(), len(labels.Y)), errors)
+            floor = 1e-300 if panel.classes is None else LEAST_ERROR
+            means = np.average(errors, axis=1, weights=labels.weights) + floor
+            odds = belief_odds(panel, min(labels.weights.sum(), len(labels.Y)), means)
         return cls(fits, odds), np.tensordot(odds, held_out, 1), fits[int(odds.argmax())].solution.doubt
 
     def latent(self, rows: Described) -> np.ndarray:
