@@ -22,7 +22,7 @@ from tlstream.tables.names import key
 from tlstream.tables.roles import Roles
 
 MAX_PAIRED_DATES = 5
-"""Up to this many dates give the gap between every two. More give it only between neighbours."""
+"""Up to this many dates give the gap between every two. More give it only between neighbours in time."""
 
 JUDGED_SITE_ROWS, DISTINCT_SITES = 200, 0.98
 """In this many rows, a column of which this share is different names rows and not sites."""
@@ -64,18 +64,31 @@ def settle(
     _check_left_out(roles, candidates, left_out)
     readings = {name: verdict for name, verdict in verdicts.items() if isinstance(verdict, Reading)}
     columns = [name for name in candidates if name not in left_out]
-    return Settled(roles, _features(roles, readings, entries), outcomes, columns, left_out, layout)
+    return Settled(roles, _features(sample, roles, readings, entries), outcomes, columns, left_out, layout)
 
 
-def _features(roles: Roles, readings: dict[str, Reading], entries: Sparse | None) -> Features:
+def _features(sample: Sample, roles: Roles, readings: dict[str, Reading], entries: Sparse | None) -> Features:
     numeric = {name: reading for name, reading in readings.items() if reading.number}
     units = {name: reading.unit for name, reading in numeric.items() if reading.unit}
     numbers = Numbers(list(numeric), np.array([reading.binary for reading in numeric.values()], bool), units)
     encoders: list[Encoder] = [reading.other for reading in readings.values() if reading.other]
-    dated = [encoder.name for encoder in encoders if isinstance(encoder, Date)]
-    spans = list(combinations(dated, 2) if len(dated) <= MAX_PAIRED_DATES else pairwise(dated))
+    spans = _date_pairs(sample, [encoder for encoder in encoders if isinstance(encoder, Date)])
     encoders += [*([Site(roles.site)] if roles.site else []), *map(Incumbent, roles.incumbent)]
     return Features(numbers, encoders, entries, spans, [name for name, reading in readings.items() if reading.lenient])
+
+
+def _date_pairs(sample: Sample, dates: list[Date]) -> list[tuple[str, str]]:
+    """The pairs whose gaps are features, each from its earlier date to its later, however the columns are ordered."""
+
+    def median(date: Date) -> float:
+        seconds = np.concatenate([date.parse(part) for part in sample.parts(date.name)])
+        seconds = seconds[np.isfinite(seconds)]
+        return float(np.median(seconds)) if len(seconds) else np.inf
+
+    if len(dates) < 2:
+        return []
+    names = [name for _, name in sorted((median(date), date.name) for date in dates)]
+    return list(combinations(names, 2) if len(names) <= MAX_PAIRED_DATES else pairwise(names))
 
 
 def _outcome(sample: Sample, name: str, roles: Roles) -> Measure | Classes:
