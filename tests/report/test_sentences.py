@@ -69,6 +69,18 @@ def test_the_gain_over_an_incumbent_is_given_with_a_source_and_without():
     assert [answer.short for answer in answered(status)[:2]] == ["Costs 0.5 a row", "Costs 0.1 more"]
 
 
+def test_with_costs_the_range_and_the_baseline_are_costs_and_no_rivals_accuracy_is_quoted():
+    status = scoring(baseline=0.125, target_only=0.7, cost_per_row=0.5, cost_interval=[0.2, 1.9], baseline_cost=0.875)
+    status["model"]["costs"] = {"good": 1, "poor": 10}
+    quality, source, _ = answered(status)
+    assert "cost is likely between 0.2 and 1.9" in quality.evidence
+    assert quality.evidence.endswith("Always guessing the cheapest class costs 0.875.")
+    assert source.sentence == "If all mistakes cost the same, the source adds 10.0 points."
+    assert not re.search(r"12\.5%|70\.0%", render(status, "s")) and warned(status) == []
+    status["model"]["score"]["baseline_cost"] = 0.4
+    assert "no less than always guessing" in warned(status)[0]
+
+
 def test_a_high_accuracy_does_not_lead_while_a_rare_class_is_missed():
     status = scoring(value=0.97)
     status["model"]["rare"] = {"class": "poor", "enough": True, "recall": 0.1, "precision": 0.5}

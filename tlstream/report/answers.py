@@ -52,19 +52,26 @@ def quality(status: Facts) -> Answer:
         short = f"Finds {percent(rare['recall'])}"
         sentence += f" It finds {percent(rare['recall'])} of the rare class '{rare['class']}'"
         sentence += "." if rare["precision"] is None else f", and {percent(rare['precision'])} of its flags are right."
-    if model["costs"] and score["cost_per_row"] is not None:
+    evidence = [f"Scored on {count(score['rows'], 'label')}, each held out from the model"]
+    if costed := model["costs"] and score["cost_per_row"] is not None:
         short = f"Costs {show(score['cost_per_row'], None)} a row"
         sentence += f" Its mistakes cost {show(score['cost_per_row'], None)} per row."
-    evidence = [f"Scored on {count(score['rows'], 'label')}, each held out from the model"]
+    ranges = [_likely("cost", score["cost_interval"], None)] if costed and score["cost_interval"] else []
     if score["interval"]:
-        evidence[0] += "; the true {} is likely between {} and {}".format(
-            "accuracy" if metric == "accuracy" else "error", *(show(end, metric) for end in score["interval"])
-        )
+        ranges.append(_likely("accuracy" if metric == "accuracy" else "error", score["interval"], metric))
+    evidence[0] += f"; {', and '.join(ranges)}" if ranges else ""
     if model["sources"] and score["incumbent"] is not None:
         evidence.append(_against_incumbent(model, score)[0])
-    if score["baseline"] is not None:
+    # With costs, the baseline guesses the cheapest class, which is seldom the commonest.
+    if costed and score["baseline_cost"] is not None:
+        evidence.append(f"Always guessing the cheapest class costs {show(score['baseline_cost'], None)}")
+    elif not costed and score["baseline"] is not None:
         evidence.append(f"Always guessing {best_guess(metric)} {_gives(score['baseline'], metric)}")
     return Answer(question, short, sentence, ". ".join(evidence) + ".")
+
+
+def _likely(what: str, interval: list[float], metric: str | None) -> str:
+    return "the true {} is likely between {} and {}".format(what, *(show(end, metric) for end in interval))
 
 
 def best_guess(metric: str) -> str:
@@ -85,7 +92,10 @@ def _why_no_score(status: Facts) -> tuple[str, str]:
     if is_biased(model):
         return "The labels are not a fair sample of the target, so a score on them would mislead.", ""
     fair = model["score"]["rows"] if model["score"] else 0
-    others = "Rows that were picked for being hard teach the model, but do not count towards its score."
+    others = (
+        "Most rows from 'ask' are picked for being hard: they teach the model, but do not count towards its score. "
+        "The labelling page gets to a score soonest."
+    )
     sentence = f"A score needs {needed:,} labels of rows that were chosen at random, and it has {fair:,}."
     return sentence, others if fair < model["labels"] - (model["copies"] or 0) - (model["set_aside"] or 0) else ""
 
@@ -100,6 +110,8 @@ def _source_worth(model: Facts) -> Answer:
     effect, short = _effect(score, "target_only", metric)
     sentence = f"The source {effect}: {alone}."
     before = "" if score["no_labels"] is None else f"Before any label, the model {_gives(score['no_labels'], metric)}."
+    if model["costs"]:  # The source's worth is measured without them, so only the gap holds.
+        sentence, before = f"If all mistakes cost the same, the source {effect}.", ""
     worth = model["worth"] or Facts()
     if (saved := roughly(worth["labels_saved"] or 0)) > 0 and gain(score["target_only"], score["value"], metric) > 0:
         about = "at least" if worth["at_least"] else "about"

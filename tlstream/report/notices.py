@@ -129,6 +129,9 @@ def _model(model: Facts) -> Iterator[Notice]:
     if missed := model["never_predicted"]:
         text = f"The model never predicts {names(missed)}. If missing such a row costs more than a false alarm, say so:"
         yield Notice("Model", text, f"--cost {shlex.quote(f'{missed[0]}=10')}")
+    costed = model["costs"] and scored(model)
+    if costed and costed["baseline_cost"] is not None and costed["cost_per_row"] >= costed["baseline_cost"]:
+        yield Notice("Model", "The model's mistakes cost no less than always guessing the cheapest class.")
     # Costs trade accuracy away on purpose, and accuracy says little about a rare class.
     score = None if model["costs"] or model["rare"] or missed else scored(model)
     if score and score["baseline"] is not None and gain(score["baseline"], score["value"], model["metric"]) <= 0:
