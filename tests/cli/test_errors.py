@@ -43,6 +43,7 @@ def folder(tmp_path, monkeypatch):
         ([*RUN, "--source", "good.csv", "narrow.csv", "--label", "ring"], "repeat the flag"),
         ([*RUN, "--source", "good.csv", "--source", "empty.csv", "--label", "ring"], "empty.csv has no rows"),
         ([*RUN, "--target", "good.csv", "--label", "x", "--id", "ring"], "so it is no id"),
+        ([*RUN, "good.csv", "narrow.csv", "--label", "ring"], "--source old.csv --target new.csv"),
         ([*RUN, "typo.toml"], "Did you mean 'label'?"),
         ([*RUN, "broken.toml"], "line 1"),
         ([*RUN, "absent.toml"], "absent.toml"),
@@ -66,6 +67,10 @@ def test_a_mistake_gets_one_line_exit_status_2_and_no_store(cli, tmp_path, argum
 def test_every_help_has_an_example(cli, name):
     code, out, _ = cli(name, "--help")
     assert code == 0 and f"tlstream {name}" in out.partition("Example")[2]
+
+
+def test_the_list_of_commands_cuts_none_of_their_summaries_short(cli):
+    assert "..." not in cli("--help")[1].partition("Commands:")[2]
 
 
 def test_using_the_estimators_and_stores_loads_neither_ray_nor_kafka():

@@ -25,6 +25,19 @@ def test_source_and_target_stand_side_by_side(cli):
     assert "[b]a" in out and "\x1b" not in out
 
 
+def test_on_a_terminal_each_column_keeps_to_its_line(cli, monkeypatch):
+    table = pd.read_csv("old.csv")
+    table.assign(note=np.where(table["y"], "a long remark, in words", "and another like it")).to_csv("old.csv")
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("COLUMNS", "80")
+    _, *lines = cli("inspect", "old.csv", "old.csv", "--label", "y")[1].split("\n\n")[1].splitlines()
+    assert len(lines) == 7 and max(map(len, lines)) <= 80
+
+
+def test_without_a_label_the_column_that_only_the_source_fills_is_suggested(cli):
+    assert "if it is the label, give --label y" in cli("inspect", "old.csv", "new.csv")[1]
+
+
 def test_the_option_that_a_left_out_line_names_keeps_the_column(cli):
     options = re.findall(r"give (--type (?:'.*?'|\S+))", cli("inspect", "old.csv", "new.csv", "--label", "y")[1])
     found = json.loads(

@@ -12,7 +12,7 @@ def demo(
     store: Annotated[Path, typer.Option(help="The folder for the demo's snapshots.")] = Path("runs/wine"),
     seed: Annotated[int, typer.Option(min=0, help="Decides which red wines are held out, and which labelled.")] = 0,
 ) -> None:
-    """Learn which red wines are good from white wines and a few tasted reds.
+    """Learn red wines' quality from white wines and a few reds.
 
     The demo's tables and report go in a folder beside the store, named after it. A second demo replaces the first.
 

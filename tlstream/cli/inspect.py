@@ -1,6 +1,7 @@
 """`tlstream inspect`."""
 
 import json
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -28,7 +29,9 @@ def inspect(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     **flags: Any,
 ) -> None:
-    """Show how each column would be read, its gaps and some values, and the task. It needs no store.
+    """Show how each column would be read.
+
+    It also gives each column's gaps and some values, and the task. It needs no store.
 
     Example: tlstream inspect white.csv red.csv --label quality
     """
@@ -50,26 +53,44 @@ def inspect(
 
 
 def _show(found: dict[str, Any]) -> None:
+    sides = [side for side in _SIDES if side in found]
+    lines = [found["summary"], *(line for side in sides for line in _about(side, found[side]))]
+    print(*map(printable, lines), "", *_table(found["columns"], sides), sep="\n")
+    if notes := [_why_left_out(own, found["task"]) for own in found["columns"] if "left_out" in own]:
+        print("", *map(printable, notes), sep="\n")
+
+
+def _table(columns: list[dict[str, Any]], sides: list[str]) -> list[str]:
+    """On a terminal, the example values are cut to the room that is left, so that a column takes a line or two."""
     from rich.console import Console
     from rich.table import Table
 
-    sides = [side for side in _SIDES if side in found]
-    table = Table(box=None, pad_edge=False)
-    for heading in ("column", "read as", *(f"{side} {what}" for side in sides for what in ("gaps", "values"))):
-        table.add_column(heading, justify="right" if heading.endswith("gaps") else "left", overflow="fold")
-    for column in found["columns"]:
+    console = Console(markup=False, emoji=False, highlight=False)
+    fitted = console.is_terminal
+    console.width = console.width if fitted else _PIPED_WIDTH
+    table = Table(box=None, pad_edge=False, expand=fitted)
+    for heading in ("column", "read as"):
+        table.add_column(heading, overflow="fold", max_width=console.width // 4)
+    for side in sides:
+        table.add_column("gaps" if fitted else f"{side} gaps", justify="right")
+        table.add_column(f"{side} values", no_wrap=True, ratio=1)
+    for column in columns:
         reading = " and ".join(column["read_as"]) or "left out"
         reading += f" ({', '.join(column['details'])})" if column["details"] else ""
         cells = (cell for side in sides for cell in _cells(column[side]))
         table.add_row(*map(printable, (column["name"], reading, *cells)))
-    console = Console(markup=False, emoji=False, highlight=False)
-    console.width = console.width if console.is_terminal else _PIPED_WIDTH
     with console.capture() as drawn:
         console.print(table)
-    lines = [found["summary"], *(line for side in sides for line in _about(side, found[side]))]
-    print(*map(printable, lines), "", *map(str.rstrip, drawn.get().splitlines()), sep="\n")
-    if notes := [f"left out {own['name']!r}: {own['left_out']}" for own in found["columns"] if "left_out" in own]:
-        print("", *map(printable, notes), sep="\n")
+    return [line.rstrip() for line in drawn.get().splitlines()]
+
+
+def _why_left_out(column: dict[str, Any], task: str | None) -> str:
+    from tlstream.tables.inference.selection import SOURCE_ONLY
+
+    name, why = column["name"], column["left_out"]
+    if task is None and why.startswith(SOURCE_ONLY):
+        why = f"{SOURCE_ONLY}; if it is the label, give --label {shlex.quote(name)}"
+    return f"left out {name!r}: {why}"
 
 
 def _cells(contents: dict[str, Any] | None) -> tuple[str, str]:

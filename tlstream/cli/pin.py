@@ -13,7 +13,9 @@ def pin(
     store: StoreArgument,
     version: Annotated[str, typer.Argument(metavar="N|latest", help="The version that answers from now on.")],
 ) -> None:
-    """Hold predict, serve and load at one version while the job learns on, or let them follow it again.
+    """Choose the version that answers.
+
+    It holds predict, serve and load at one version while the job learns on; `latest` lets them follow it again.
 
     Example: tlstream pin runs/wine 3
     """

@@ -8,7 +8,7 @@ import typer
 from pydantic import BaseModel
 
 from tlstream.cli.flags import parsed, with_flags
-from tlstream.cli.terminal import StoreArgument, VersionOption
+from tlstream.cli.terminal import OUT_FORMATS, StoreArgument, VersionOption
 from tlstream.errors import InputError
 from tlstream.io.files.open import ReadOptions, open_files
 from tlstream.io.kafka.options import KafkaOptions
@@ -29,9 +29,7 @@ def predict(
     ],
     out: Annotated[
         str | None,
-        typer.Option(
-            "--out", "-o", help="A .csv, .tsv, .jsonl, .parquet or .arrow file, or a topic; by default CSV is printed."
-        ),
+        typer.Option("--out", "-o", help=f"A {OUT_FORMATS} file, or a topic; by default CSV is printed."),
     ] = None,
     version: VersionOption = None,
     interval: Annotated[
@@ -46,9 +44,10 @@ def predict(
     ] = None,
     **flags: Any,
 ) -> None:
-    """Write one prediction for each row of a file, in order, or score one Kafka topic into another.
+    """Predict each row of a file or a Kafka topic.
 
-    A row that cannot be read gets an empty prediction.
+    A file's rows keep their order, and one that cannot be read gets an empty prediction. A topic is scored into
+    another.
 
     Example: tlstream predict runs/wine new.csv -o predictions.csv
     """

@@ -13,7 +13,9 @@ def report(
     store: StoreArgument,
     out: Annotated[Path, typer.Option("--out", "-o", help="The HTML file to write.")] = Path("report.html"),
 ) -> None:
-    """Write a page on how the model is doing, as one file that works offline and holds no row's id or values.
+    """Write a page on how the model is doing.
+
+    It is one file that works offline, and holds no row's id or values.
 
     Example: tlstream report runs/wine -o report.html
     """

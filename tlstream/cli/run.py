@@ -10,6 +10,7 @@ import typer
 
 from tlstream.cli.flags import given, with_flags
 from tlstream.cli.meter import meter
+from tlstream.errors import InputError
 from tlstream.runtime.planning.settings import Job, read_job
 
 log = logging.getLogger("tlstream")
@@ -17,16 +18,23 @@ log = logging.getLogger("tlstream")
 
 @with_flags(Job)
 def run(
-    job_file: Annotated[Path | None, typer.Argument(metavar="[JOB.toml]", help="Settings; flags override it.")] = None,
+    files: Annotated[list[Path] | None, typer.Argument(metavar="JOB.toml", help="Settings; flags override it.")] = None,
     **flags: Any,
 ) -> None:
-    """Learn from files or Kafka topics, and publish snapshots. Run it again to resume.
+    """Learn from files or Kafka topics, or resume.
 
     With --store alone, it goes on with the inputs last used. Repeat a flag to give several inputs or columns.
+    A store keeps the --id, --label, --site and column options of its first run.
 
     Example: tlstream run --source white.csv --target red.csv --label quality --store runs/wine
     """
-    job = read_job(job_file, given(Job, flags))
+    if files and len(files) > 1:
+        # Taken as `inspect` takes them, a shell's glob or a later day's file would be learned as the source.
+        raise InputError(
+            "run takes its inputs by flag, as in --source old.csv --target new.csv; "
+            "for several, repeat the flag, or put a glob in quotes"
+        )
+    job = read_job(files[0] if files else None, given(Job, flags))
     from tlstream.cli.status_text import counts, warnings
     from tlstream.query.status import status
     from tlstream.runtime.runner import Runner

@@ -31,7 +31,9 @@ def serve(
     learn: Annotated[bool, typer.Option("--learn", help="Learn posted labels while no job holds the store.")] = False,
     workers: Annotated[int, typer.Option(min=1, max=256, help="Server processes; each holds the model.")] = 1,
 ) -> None:
-    """Answer predictions over HTTP from the store's current version, and take labels, also on a page at /label.
+    """Serve predictions, the report and a page for labelling.
+
+    It answers over HTTP from the store's current version: POST /predict, POST /labels, and the pages / and /label.
 
     Example: tlstream serve runs/wine --learn
     """

@@ -20,7 +20,7 @@ def status(
     sites: Annotated[bool, typer.Option("--sites", help="Print each site's rows, score and drift, as CSV.")] = False,
     version: VersionOption = None,
 ) -> None:
-    """Show how good the model is, what has been read, and which versions are kept.
+    """Show how good the model is, and what it has read.
 
     Example: tlstream status runs/wine
     """

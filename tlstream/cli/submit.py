@@ -31,7 +31,9 @@ def submit(
     ] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Print the job's id and leave it running.")] = False,
 ) -> None:
-    """Run a job on a Ray cluster, follow its log, and exit as it does. Ctrl-C stops the job after a commit.
+    """Run a job on a Ray cluster.
+
+    It follows the job's log, and exits as the job does. Ctrl-C stops the job after a commit.
 
     No secret is sent with the job: the nodes need their own TLSTREAM_KAFKA_* and AWS_* variables.
 

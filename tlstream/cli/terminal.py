@@ -4,11 +4,13 @@ from typing import Annotated
 
 import typer
 
+OUT_FORMATS = ".csv, .tsv, .jsonl, .xlsx, .parquet or .arrow"
+
 StoreArgument = Annotated[str, typer.Argument(metavar="STORE", help="A folder or s3:// prefix of snapshots.")]
 VersionOption = Annotated[int | None, typer.Option(help="A kept version; by default the pinned one, else the latest.")]
 OutOption = Annotated[
     str | None,
-    typer.Option("--out", "-o", help="A .csv, .tsv, .jsonl, .parquet or .arrow file; by default CSV is printed."),
+    typer.Option("--out", "-o", help=f"A {OUT_FORMATS} file; by default CSV is printed."),
 ]
 
 

@@ -144,8 +144,9 @@ def test_a_category_is_the_same_however_it_is_typed():
     assert len(set(read(["web", "Web.", " WEB", "shop"] * (N // 4))[1]["c"])) == 2
 
 
-def test_two_dates_give_the_days_between_them():
-    table = to_arrow(pd.DataFrame({"booked": TIMES, "arrived": TIMES + pd.to_timedelta(SHOPS, "D")}))
+@pytest.mark.parametrize("order", [["booked", "arrived"], ["arrived", "booked"]])
+def test_two_dates_give_the_days_from_the_earlier_to_the_later(order):
+    table = to_arrow(pd.DataFrame({"booked": TIMES, "arrived": TIMES + pd.to_timedelta(SHOPS, "D")})[order])
     schema = infer_schema(Roles(), [table], [])
     assert schema.transform(table)[:, schema.feature_names.index("days from booked to arrived")].tolist() == list(SHOPS)
 

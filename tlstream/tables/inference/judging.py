@@ -66,7 +66,8 @@ def _as_told(column: Column, kind: str) -> Verdict:
     if np.isinf(parsed).sum() > np.isfinite(parsed).sum():
         example = column.strings.filter(np.isinf(parsed))[0].as_py() or ""
         raise InputError(
-            f"most of the column {column.name!r} cannot be read as a {kind}, such as {example[:40]!r} (--type)"
+            f"most of the column {column.name!r} cannot be read as a {kind}, such as {example[:40]!r}; "
+            "any column can be a category (--type)"
         )
     return verdict
 

@@ -18,6 +18,11 @@ from tlstream.tables.limits import MAX_COLUMNS
 from tlstream.tables.names import Finder, key, positional
 from tlstream.tables.roles import Roles
 
+SOURCE_ONLY = "only the source fills it"
+
+_COMPARED_VALUES = 5000
+"""Text that is constant in this many rows of an input is taken to be constant in it."""
+
 
 class Sample:
     """The samples of all inputs, read as one table whose columns are matched by name."""
@@ -135,7 +140,7 @@ def _one_sided(parts: list[pa.Array], from_source: np.ndarray, labelled: np.ndar
         return "only one row fills it"
     absent = np.concatenate([np.full(len(part), pa.types.is_null(part.type)) for part in parts])
     for side, why in (
-        (from_source, "only the source fills it, so it may leak the label"),
+        (from_source, f"{SOURCE_ONLY}, so it may leak the label"),
         (~from_source, "only the target fills it"),
         (labelled, "only labelled rows fill it, so it may leak the label"),
     ):
@@ -155,4 +160,6 @@ def _tells_the_side(verdict: Reading, parts: list[pa.Array], sources: int) -> bo
             np.ptp(np.concatenate([values.numbers(part, True).clip(-1e300, 1e300) for part in side])) == 0
             for side in sides
         )
-    return all(len(pa.chunked_array([values.text(part[:5000]) for part in side]).unique()) == 1 for side in sides)
+    return all(
+        len(pa.chunked_array([values.text(part[:_COMPARED_VALUES]) for part in side]).unique()) == 1 for side in sides
+    )
