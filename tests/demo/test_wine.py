@@ -5,7 +5,7 @@ import pytest
 from sklearn.svm import SVC
 
 from tlstream import TransferClassifier
-from tlstream.demo.rivals import TargetOnly, accuracy
+from tlstream.demo.baselines import TargetOnly, accuracy
 from tlstream.demo.wine import LABEL_COUNTS, Demo, arrays
 
 

@@ -25,13 +25,13 @@ def ask(
 
     Example: tlstream ask runs/wine -n 20 -o todo.csv
     """
-    from tlstream.cli.overwriting import spare_labels
+    from tlstream.cli.overwriting import protect_labels
     from tlstream.query.ask import ask as choose
     from tlstream.tables.output import write_tables
 
     opened = Store(store)
     if out:
-        spare_labels(out, opened)
+        protect_labels(out, opened)
     rows = choose(opened, n, site)
     write_tables([rows], out)
     if out:

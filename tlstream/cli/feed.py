@@ -15,6 +15,9 @@ from tlstream.io.kafka.options import KafkaAccess
 
 log = logging.getLogger("tlstream")
 
+NAMED_REASONS = 10
+"""A file that is wrong throughout must not flood the terminal."""
+
 
 class Settings(BaseModel):
     read: ReadOptions = ReadOptions()
@@ -59,5 +62,5 @@ def _tables(files: list[FileInput]) -> Iterator[pa.Table]:
                 reasons[reject.reason] += 1
                 first.setdefault(reject.reason, reject.position)
             yield block.table
-        for reason, count in reasons.most_common(10):
+        for reason, count in reasons.most_common(NAMED_REASONS):
             log.warning("left out %d of %s's records, the first at %d: %s", count, file.label, first[reason], reason)

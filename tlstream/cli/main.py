@@ -17,6 +17,9 @@ from tlstream.errors import InputError, JobError
 COMMANDS = ("demo", "inspect", "run", "feed", "predict", "status", "ask", "pin", "report", "serve", "submit")
 """Each is the function of that name in the module of that name."""
 INTERRUPTED = 130
+"""A shell's exit status for Ctrl-C: 128 + SIGINT."""
+FULL_COLLECTION_THRESHOLD = 100
+"""Ten times Python's own."""
 
 
 def _show_version(asked: bool) -> None:
@@ -51,16 +54,16 @@ class _Lines(logging.Handler):
         print(printable(self.format(record)), file=sys.stderr, flush=True)
 
 
-def _own_the_process() -> None:
-    """Full collections search all that the libraries have loaded, and took a third of a short command's time."""
+def _collect_garbage_seldom() -> None:
+    """Full collections search all that the libraries have loaded, which takes a third of a short command's time."""
     young, middle, _ = gc.get_threshold()
-    gc.set_threshold(young, middle, 100)
+    gc.set_threshold(young, middle, FULL_COLLECTION_THRESHOLD)
     atexit.register(gc.freeze)
 
 
 def main(arguments: list[str] | None = None) -> None:
     if from_shell := arguments is None:
-        _own_the_process()
+        _collect_garbage_seldom()
     arguments = sys.argv[1:] if arguments is None else arguments
     log, lines = logging.getLogger("tlstream"), _Lines()
     lines.setFormatter(logging.Formatter("%(message)s" if sys.stderr.isatty() else "%(asctime)s %(message)s", "%F %T"))

@@ -17,14 +17,14 @@ from tlstream.store.waiting.columns import label_table
 from tlstream.store.waiting.keys import keys_of
 
 
-def spare_inputs(out: str, inputs: Iterable[str]) -> None:
+def protect_inputs(out: str, inputs: Iterable[str]) -> None:
     for name in inputs:
         with suppress(OSError):
             if os.path.samefile(out, name):
                 raise InputError(f"{out} is an input, and would be overwritten; give -o another name")
 
 
-def spare_labels(out: str, store: Store) -> None:
+def protect_labels(out: str, store: Store) -> None:
     if os.path.isfile(out) and (count := store.read(partial(_unread_labels, out, store), pin=False)):
         raise InputError(
             f"{out} holds labels that the job has not read ({count:,}), and would be overwritten; "

@@ -68,7 +68,7 @@ def predict(
 def _predict_files(
     store: str, uris: list[str], out: str | None, version: int | None, interval: float | None, options: ReadOptions
 ) -> None:
-    from tlstream.cli.overwriting import spare_inputs
+    from tlstream.cli.overwriting import protect_inputs
     from tlstream.query.batch import predict_files
     from tlstream.runtime.planning.ids import id_prefixes
     from tlstream.store.models import load
@@ -77,7 +77,7 @@ def _predict_files(
 
     files = [file for uri in uris for file in open_files(uri, options)]
     if out:
-        spare_inputs(out, (file.name for file in files))
+        protect_inputs(out, (file.name for file in files))
     opened = Store(store)
     write_tables(predict_files(load(opened, version), files, id_prefixes(opened, files, version), interval), out)
 

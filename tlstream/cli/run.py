@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from tlstream.cli.flags import given, with_flags
-from tlstream.cli.meter import meter
+from tlstream.cli.progress import show_progress
 from tlstream.errors import InputError
 from tlstream.runtime.planning.settings import Job, read_job
 
@@ -41,7 +41,7 @@ def run(
     from tlstream.store.store import Store
 
     began = time.monotonic()
-    with Runner() as runner, meter() as show:
+    with Runner() as runner, show_progress() as show:
         runner.run(job, show)
     store = Store(job.store)
     if not store.versions():

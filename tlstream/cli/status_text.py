@@ -13,8 +13,8 @@ from tlstream.report.phrases import age, percent, show
 About = dict[str, Any]
 Line = tuple[str, str | None]
 
-LISTED_SITES = 10
-NEWEST_VERSIONS = 10
+LISTED_SITES, NEWEST_VERSIONS = 10, 10
+"""So that a status fits a screen. `--sites` and `--json` have the rest."""
 
 
 def describe(about: About, store: str) -> Iterator[str]:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 from sklearn.svm import SVC
 
-from tlstream.demo.rivals import Labelled, TargetOnly, accuracy
+from tlstream.demo.baselines import Labelled, TargetOnly, accuracy
 from tlstream.errors import InputError
 from tlstream.report.page import write_report
 from tlstream.runtime.planning.settings import read_job
@@ -25,7 +25,11 @@ from tlstream.store.writer import check_writable
 from tlstream.tables.output import write_tables
 
 LABEL_COUNTS = (0, 8, 16, 32)
+"""One run of the job for each. The last is enough for the report to have a score."""
+GOOD_QUALITY = 6
+"""On the tasters' scale to 10. It splits the red wines about evenly."""
 MARKER = ".demo"
+"""Shows that a folder is the demo's own, and may be replaced."""
 STORE_FOLDERS = ("versions", "data", "writers", "asked", offers.FOLDER, posts.FOLDER)
 
 
@@ -33,7 +37,7 @@ def wines(colour: str) -> pa.Table:
     """Eleven measurements of each wine, and whether it is `good`."""
     with files("tlstream.demo").joinpath(f"winequality-{colour}.csv").open("rb") as file:
         table = csv.read_csv(file, parse_options=csv.ParseOptions(delimiter=";"))
-    good = pc.if_else(pc.greater_equal(table["quality"], 6), "yes", "no")
+    good = pc.if_else(pc.greater_equal(table["quality"], GOOD_QUALITY), "yes", "no")
     return table.drop_columns("quality").append_column("good", good)
 
 
@@ -54,7 +58,22 @@ class Round(NamedTuple):
 
 
 class Demo:
-    """The red wines are split in two: a stream that the job reads, and rows that it never sees."""
+    """The red wines are split in two: a stream that the job reads, and rows that it never sees.
+
+    Parameters
+    ----------
+    store : Path
+        The folder for snapshots. The demo's tables go in a folder beside it.
+    seed : int
+        Decides the split, and which red wines get a label first.
+
+    Attributes
+    ----------
+    white, stream, held_out : pyarrow.Table
+        The source, the target, and the test set.
+    folder : Path
+        Where the tables, the job file and the report are written.
+    """
 
     def __init__(self, store: Path, seed: int) -> None:
         self.store, self.seed = store.absolute(), seed

@@ -11,6 +11,9 @@ WORTH_BUYING, WORTH_A_LITTLE = 0.05, 0.015
 VAGUE_POINTS, VAGUE_SHARE = 0.07, 0.2
 """An accuracy or a mean error that may be off by more than this is too vague to say that labels would not pay."""
 
+NEGLIGIBLE_POINTS, NEGLIGIBLE_SHARE = 0.0005, 0.005
+"""Gains that would be printed as 0.0 points, or as less than 1% of the error."""
+
 UNKNOWN = "Not known yet"
 
 
@@ -187,7 +190,7 @@ def _more_labels(status: Facts) -> Answer:
     share = doubling / error if error else 0
     short = "Yes" if share >= WORTH_BUYING else "A little" if share >= WORTH_A_LITTLE else "Hardly"
     effect = f"add about {100 * doubling:.1f} points" if accuracy else f"cut the error by about {percent(share)}"
-    if doubling < 0.0005 if accuracy else share <= 0.005:
+    if doubling < NEGLIGIBLE_POINTS if accuracy else share <= NEGLIGIBLE_SHARE:
         effect = "change next to nothing"
     sentence = f"Another {model['labels']:,} labels, twice as many in all, are likely to {effect}."
     evidence = []

@@ -11,8 +11,9 @@ from tlstream.report.phrases import compact, percent, shorten
 from tlstream.report.svg import Axis, Mark, axis, boxes, draw
 
 COLOURS = 8
-BARS = 12
-LEGEND_NAME = 40
+"""As many as the style sheet has."""
+BARS, LEGEND_NAME = 12, 40
+"""The groups of bars, and the characters of a name, that fit a card."""
 SHORT = 170
 """The height of a chart that shares its card with a table."""
 FEWEST_POINTS = 3

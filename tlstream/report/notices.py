@@ -13,6 +13,7 @@ from tlstream.report.facts import Facts, gain, is_biased, scored
 from tlstream.report.phrases import NAMED, count, names, percent
 
 REJECT_REASONS = 5
+"""The commonest that a warning names; `status --rejects` has the rest."""
 
 
 class Notice(NamedTuple):

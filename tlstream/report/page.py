@@ -17,9 +17,14 @@ from tlstream.report.notices import Notice, before_first_version, notices
 from tlstream.report.templating import fill
 from tlstream.store.store import Store
 
-MATRIX_CLASSES = 12
-LISTED_VERSIONS = 6
+MATRIX_CLASSES, LISTED_CONFUSIONS, LISTED_VERSIONS = 12, 10, 6
+"""What fits a card on a phone."""
+
+SHADES = 5
+"""The style sheet has this many for a cell of the confusion matrix."""
+
 REFRESH_SECONDS = 15
+"""A reload loses the reader's selection, so it is seldom."""
 
 
 def write_report(store: Store, path: str | os.PathLike[str]) -> None:
@@ -91,9 +96,10 @@ def _confusion(model: Facts) -> dict[str, Any] | None:
         return None
     classes, totals = model["classes"], counts.sum(axis=1)
     if len(classes) <= MATRIX_CLASSES:
-        shades = np.ceil(5 * counts / np.maximum(totals, 1)[:, None]).astype(int)
+        shades = np.ceil(SHADES * counts / np.maximum(totals, 1)[:, None]).astype(int)
         return {"classes": classes, "matrix": np.dstack([counts, shades]).tolist()}
     wrong = counts - np.diag(np.diag(counts))
-    worst = zip(*np.unravel_index(np.argsort(-wrong, axis=None, kind="stable")[:10], wrong.shape), strict=True)
+    largest = np.argsort(-wrong, axis=None, kind="stable")[:LISTED_CONFUSIONS]
+    worst = zip(*np.unravel_index(largest, wrong.shape), strict=True)
     mistakes = [(classes[i], classes[j], wrong[i, j], wrong[i, j] / totals[i]) for i, j in worst if wrong[i, j]]
     return {"classes": classes, "matrix": None, "mistakes": mistakes} if mistakes else None

@@ -1,4 +1,4 @@
-"""What files of every format share: the mark that shows a change, the partition columns, and the reader."""
+"""What files of every format share: the fingerprint that shows a change (`Mark`), partitions, and the reader."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -10,9 +10,9 @@ import xxhash
 
 from tlstream.errors import InputError
 from tlstream.io.blocks import Block, Progress
-from tlstream.io.files.dealing import Share, block_rows
 from tlstream.io.files.location import Location
 from tlstream.io.files.options import ReadOptions
+from tlstream.io.files.sharding import Share, block_rows
 from tlstream.tables import values
 from tlstream.tables.encoders import dates
 from tlstream.tables.limits import MAX_COLUMNS
@@ -24,6 +24,9 @@ log = logging.getLogger("tlstream")
 
 _SAMPLED_BLOCKS = 8
 """Bounds a sample's memory, since wide rows make short blocks."""
+
+_HASHED_PER_BLOCK = 2**24
+"""A file that keeps growing is hashed again only so often that each block read pays for this many bytes."""
 
 _REHASHED_BYTES = 2**28
 """A larger file is trusted if its size and time of writing are as they were."""
@@ -60,7 +63,7 @@ class FileInput(ABC):
 
     def sample(self, rows: int) -> pa.Table:
         with self.location.reading():
-            table = self._completed(self._sample(max(1, min(rows, _SAMPLED_BLOCKS * self.block_rows))))
+            table = self._with_dates_and_partitions(self._sample(max(1, min(rows, _SAMPLED_BLOCKS * self.block_rows))))
         untyped = {key for key, _ in self.location.partitions} if self.typed else set(table.column_names)
         fields = [field.with_metadata(values.UNTYPED) if field.name in untyped else field for field in table.schema]
         table = pa.Table.from_arrays(table.columns, schema=pa.schema(fields)) if untyped else table
@@ -139,16 +142,15 @@ class FileInput(ABC):
                 unchecked += 1
                 if self.location.is_local or block is None:
                     now = self.location.stamp()
-                    # A file that keeps growing would otherwise be hashed again for every block.
-                    patience = mark["bytes"] >> 24 if block is not None and now[0] > stamp[0] else 0
+                    patience = mark["bytes"] // _HASHED_PER_BLOCK if block is not None and now[0] > stamp[0] else 0
                     if now != stamp and unchecked > patience:
                         stamp, unchecked = self._hashed(mark)[0]["stamp"], 0
                 if block is None:
                     return
-                block.table = self._completed(block.table)
+                block.table = self._with_dates_and_partitions(block.table)
                 yield block
 
-    def _completed(self, table: pa.Table) -> pa.Table:
+    def _with_dates_and_partitions(self, table: pa.Table) -> pa.Table:
         if order := self.options.date_order:
             columns = [
                 dates.in_order(values.plain(column), order) if values.is_text(column.type) else column

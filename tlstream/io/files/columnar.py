@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 
 from tlstream.io.blocks import Block, Span
 from tlstream.io.files.base import FileInput, Mark
-from tlstream.io.files.dealing import Draw, Share
 from tlstream.io.files.location import Location
 from tlstream.io.files.options import ReadOptions
+from tlstream.io.files.sharding import MAX_BLOCK_ROWS, MIN_BLOCK_ROWS, EvenSample, Share
 from tlstream.tables import values
 from tlstream.tables.frames import flattened
 
@@ -29,6 +29,10 @@ _SAMPLED_VALUES = 2**27
 """A file with more values is sampled from the starts of some of its row groups, if it has enough of them."""
 
 _SAMPLED_GROUPS = 64
+"""Enough places to meet each class of a sorted file, at one read each."""
+
+_RESIDENT_ROWS = 8 * MAX_BLOCK_ROWS
+"""A mapped file's pages are given back this often. Else they stay resident, and memory grows with the file."""
 
 
 class ColumnarFile(FileInput):
@@ -53,7 +57,7 @@ class ColumnarFile(FileInput):
             yield from iter(lambda: file.read(2**21), b"")
 
     def _sample(self, rows: int) -> pa.Table:
-        draw, kept = Draw(rows), []
+        draw, kept = EvenSample(rows), []
         for first, batch in self._sampled_batches():
             kept.append(_taken(batch, draw.offer(first, len(batch))))
             if draw.crowded:
@@ -118,7 +122,7 @@ class ParquetFile(ColumnarFile):
         with _parquet(location) as file:
             schema, width = file.schema_arrow, file.metadata.num_columns
             if file.metadata.num_rows and any(map(pa.types.is_nested, schema.types)):
-                width = _width(next(file.iter_batches(64)))
+                width = _width(next(file.iter_batches(MIN_BLOCK_ROWS)))
         super().__init__(location, options, turn, schema, width)
         self.batch_rows = self.block_rows * min(8, max(1, 256 // max(1, width)))
 
@@ -173,7 +177,9 @@ class ArrowFile(ColumnarFile):
             self.framed = stream.read(6) == b"ARROW1"
         schema, batches = self._open()
         first = next(batches, None)
-        super().__init__(location, options, turn, schema, len(schema) if first is None else _width(first[:64]))
+        super().__init__(
+            location, options, turn, schema, len(schema) if first is None else _width(first[:MIN_BLOCK_ROWS])
+        )
 
     def _open(self, fields: list[int] | None = None) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
         options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=fields)
@@ -195,10 +201,9 @@ class ArrowFile(ColumnarFile):
 
         def slices() -> Iterator[pa.RecordBatch]:
             for batch in whole:
-                for start in range(0, len(batch), 8192):
-                    yield batch.slice(start, 8192)
-                    # Else the pages read stay resident, and memory grows with the file.
-                    if pages is not None and start % 65_536 == 0:
+                for start in range(0, len(batch), MAX_BLOCK_ROWS):
+                    yield batch.slice(start, MAX_BLOCK_ROWS)
+                    if pages is not None and start % _RESIDENT_ROWS == 0:
                         pages.madvise(mmap.MADV_DONTNEED)
 
         return reader.schema, slices()

@@ -10,11 +10,14 @@ import pyarrow as pa
 from tlstream.tables.limits import MAX_RECORD_BYTES
 
 CHUNK_BYTES = 2**21
+"""Read at a time: large beside the cost of a call, and small enough to stay in the cache."""
+
 HEAD_BYTES = 2**24
 """A file's layout is taken from no more than this."""
 
 BOM = b"\xef\xbb\xbf"
 NO_DELIMITER = 256
+"""No byte has this value."""
 
 BLANK, BAD_QUOTE, TOO_LONG, FOOTER = 0, -1, -2, -3
 """In place of a record's count of cells."""

@@ -37,6 +37,9 @@ _OTHER_CONTENT = {
     "a JSON array of arrays, not of records": rb"\s*\[\s*\[",
     "a Git LFS pointer, not the data": rb"version https://git-lfs",
 }
+_SNIFFED_LINES, _CHECKED_LINES = 20, 2000
+"""The first lines that tell the format; and the encoding, which shows only where there is an accent."""
+
 _LIBSVM_LINE = re.compile(rb"(?:[^\s:]+\s+)?(?:qid:\S+\s+)?\d+:[-+.\d][-+.\deE]*(?:\s+\d+:[-+.\deE]+)*\s*(?:#.*)?")
 
 
@@ -110,7 +113,7 @@ def _open_text(location: Location, options: ReadOptions, turn: int) -> FileInput
     if head.count(b"\0", 0, 1024) > min(len(head), 1024) / 20:
         raise _refusal(location, "not text, or UTF-16 without a mark (see --encoding)")
     found = (line.strip() for line in head[: 2**20].splitlines())
-    top = list(islice((line for line in found if line and not line.startswith(b"#")), 20))
+    top = list(islice((line for line in found if line and not line.startswith(b"#")), _SNIFFED_LINES))
     if not head.strip():
         return None
     if re.match(rb"\s*\[\s*[{\]]", head) and location.suffix not in (".jsonl", ".ndjson"):
@@ -124,6 +127,6 @@ def _open_text(location: Location, options: ReadOptions, turn: int) -> FileInput
     if location.suffix in (".libsvm", ".svm", ".svmlight") or (pairs * 2 > words > 0 and location.suffix != ".csv"):
         return libsvm.LibsvmFile(location, options, turn, max(top, key=len, default=b""))
     # One damaged line is a bad row. More, or the first, show a file in another encoding.
-    if len(wrong := text.not_utf8(pa.array(head.splitlines()[:2000], pa.binary()))) > 1 or wrong == [0]:
+    if len(wrong := text.not_utf8(pa.array(head.splitlines()[:_CHECKED_LINES], pa.binary()))) > 1 or wrong == [0]:
         raise InputError(f"{location.label}, line {wrong[0] + 1}, is not UTF-8 text; give --encoding, such as cp1252")
     return DelimitedFile(location, options, turn, head if whole else head[: lines.HEAD_BYTES], whole)

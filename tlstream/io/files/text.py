@@ -16,17 +16,21 @@ from tlstream.errors import InputError
 from tlstream.io.blocks import Block, Reject
 from tlstream.io.files import lines
 from tlstream.io.files.base import FileInput, Mark
-from tlstream.io.files.dealing import Draw, Share
 from tlstream.io.files.lines import Records
 from tlstream.io.files.location import Location
+from tlstream.io.files.sharding import EvenSample, Share
 from tlstream.io.files.writers import is_being_written
 from tlstream.tables.limits import MAX_RECORD_BYTES
 
 _BLOCK_BYTES = 2**24
+"""A block of long records ends early, to bound its memory."""
+
 _SCANNED_BYTES = 2**28
 """A larger file is sampled through windows, if it can be read from the middle."""
 
 _WINDOWS, _WINDOW_BYTES = 512, 2**16
+"""32 MiB in all: enough rows for a sample, from enough places to meet each class of a sorted file."""
+
 _FAULTS = {
     lines.BAD_QUOTE: "a quote is never closed",
     lines.TOO_LONG: f"longer than {MAX_RECORD_BYTES >> 20} MiB",
@@ -95,16 +99,16 @@ class TextFile(FileInput):
         if last in b"\r\n":
             return None
         ((records, _),) = deque(self._records(mark["bytes"]), 1)
-        if len(records.lines) and (self._under_way(records) or self.location.stamp() != mark["stamp"]):
+        if len(records.lines) and (self._is_partly_written(records) or self.location.stamp() != mark["stamp"]):
             return int(records.lines[0])
         return int(records.lines[-1]) if self._block(records.last(1), (0, 0)).rejects else None
 
-    def _under_way(self, records: Records) -> bool:
+    def _is_partly_written(self, records: Records) -> bool:
         """Whether a writer is in the middle of these records. Many finished files lack the last line ending too."""
         cut = len(records.lines) > 0 and not records.text[-1].as_py().endswith((b"\r", b"\n"))
         return cut and self.location.is_local and is_being_written(self.location.uri)
 
-    def _footed(self, scan: Scan, limit: int | None) -> Scan:
+    def _with_footer(self, scan: Scan, limit: int | None) -> Scan:
         """The scan of the file's first `limit` bytes, with the records below its table noted as `FOOTER`."""
         return scan
 
@@ -125,10 +129,10 @@ class TextFile(FileInput):
 
     def _sample(self, rows: int) -> pa.Table:
         plain = not self.location.compression and self.options.encoding == "utf-8"
-        draw, first = Draw(rows), 0
+        draw, first = EvenSample(rows), 0
         kept = [Records(pa.array([], pa.binary()), np.empty(0, int), np.empty(0, np.int32))]
         scan = self._windows() if plain and self.location.stamp()[0] > _SCANNED_BYTES else self._records()
-        for records, _ in self._footed((part for part in scan if not self._under_way(part[0])), None):
+        for records, _ in self._with_footer((part for part in scan if not self._is_partly_written(part[0])), None):
             kept.append(records.take(draw.offer(first, len(records.lines))))
             first += len(records.lines)
             if draw.crowded:
@@ -148,7 +152,7 @@ class TextFile(FileInput):
         held: list[Records] = []
         cut = mark.get("unfinished", sys.maxsize)
         whole = ((records.before(cut), min(end, cut)) for records, end in self._records(mark["bytes"]))
-        for records, end in self._footed(whole, mark["bytes"]):
+        for records, end in self._with_footer(whole, mark["bytes"]):
             for block, low, high in share.cuts(first, len(records.lines)):
                 if block != current or sum(part.text.nbytes for part in held) > _BLOCK_BYTES:
                     stop = int(records.lines[low])

@@ -38,6 +38,11 @@ _LEAST_COUNT = 38_000
 
 _WITH_UNIT = r"^(?P<front>[\pL\p{Sc}]{1,3}\pZ?)?[-+]?[\d.,]*\d\pZ?(?P<unit>[\pL°][\pL°/²³]*)?$"
 _MOST_UNITS = 3
+"""With more different endings, the letters are parts of codes and not units."""
+
+_IN_ORDER = 0.999
+"""The correlation with the position from which numbers count rows, even with some rows filtered out."""
+
 _CHANCE_REPEATS = 9
 """Amounts that should have repeated this often by chance, and never did, are handed out one to a row."""
 
@@ -66,14 +71,19 @@ def number(column: Column) -> Verdict | None:
     if _may_be_time(column, seen):
         # New rows always lie beyond the old ones in time, so the bare number must earn its place.
         useful = not counts_rows and label_varies_with(numbers, column.responses)
-        return replace(plain, other=times.date(column).other, number=useful)
+        return _with_date(column, plain) if useful else replace(plain, other=times.date(column).other, number=False)
     if whole and column.may_be_left_out and _NAMELESS.fullmatch(column.name) and np.ptp(seen) >= ENOUGH_ROWS - 1:
         return ROW_INDEX
     if counts_rows:
         return ID_LIKE
-    if _lie_in_these_years(seen):
-        return replace(plain, other=times.date(column).other)
+    if _are_recent_dates(seen):
+        return _with_date(column, plain)
     return _with_codes(column, plain) if whole or (plain.lenient and len(np.unique(seen)) <= FEW_VALUES) else plain
+
+
+def _with_date(column: Column, plain: Reading) -> Reading:
+    """A later file may spell these dates out. That is a gap in the number, and must not cost the row."""
+    return replace(plain, other=times.date(column).other, lenient=True)
 
 
 def _mostly_words(numbers: np.ndarray) -> bool:
@@ -137,7 +147,7 @@ def _may_be_time(column: Column, seen: np.ndarray) -> bool:
     return bool(np.isfinite(dates.seconds(pa.array(ends))).all() and ends[1] < 10 * ends[0])
 
 
-def _lie_in_these_years(seen: np.ndarray) -> bool:
+def _are_recent_dates(seen: np.ndarray) -> bool:
     """Whether many different numbers are all recent dates, by any count of time."""
     ends = dates.seconds(pa.array([seen.min(), seen.max()])) if seen.min() > _LEAST_COUNT else (0, 0)
     recent = _RECENT[0] < ends[0] and ends[0] + dates.DAY < ends[1] < _RECENT[1] and seen.max() < 2 * seen.min()
@@ -149,7 +159,7 @@ def _counts_rows(column: Column) -> bool:
     seen = max((piece[np.abs(piece) <= MAX_MAGNITUDE] for piece in column.pieces), key=len)
     if len(seen) < ENOUGH_ROWS or len(np.unique(seen)) < len(seen):
         return False
-    in_order, room = abs(np.corrcoef(seen - seen[0], np.arange(len(seen)))[0, 1]) > 0.999, np.ptp(seen) + 1
+    in_order, room = abs(np.corrcoef(seen - seen[0], np.arange(len(seen)))[0, 1]) > _IN_ORDER, np.ptp(seen) + 1
     return bool(in_order or room == len(seen) or len(seen) ** 2 / (2 * room) > _CHANCE_REPEATS)
 
 

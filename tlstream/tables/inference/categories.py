@@ -19,6 +19,7 @@ DISTINCT_CODES, DISTINCT_PHRASES = 0.8, 0.6
 """With more different values than this share of the rows, few rows have a value that another row has taught."""
 
 PHRASE_SPACES = 3
+"""Names of people and places have fewer spaces on average, and sentences more."""
 
 
 def category(column: Column) -> Verdict:

@@ -36,6 +36,7 @@ ROWS_A_CODE = 5
 """Rarer values that agree on the label are more often copies of one row."""
 
 BINS = 10
+"""Numbers that seldom repeat are grouped by decile, which gives more groups than `LEAST_VALUES`."""
 
 LARGEST_STEP = 9.0
 """A squared step counts for at most three standard errors, so that one jump, as from 0 to 1, makes no codes."""

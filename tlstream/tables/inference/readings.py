@@ -22,8 +22,10 @@ PROBED_VALUES = 200
 """This many values tell whether text is lists, dates or durations."""
 
 RARE = 0.01
-FEW_TYPOS, TYPO_REPEATS = 5, 2
-"""Values that do not fit are typos if they are rare, or if they are this few and no one of them comes more often."""
+"""A smaller share of a column's values says nothing about its type."""
+
+FEW_TYPOS, TYPO_REPEATS, MAX_TYPO_SHARE = 5, 2, 0.2
+"""Misfits that are not rare are still typos if they are this few, come no more often, and make no larger share."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ class Column:
         repeated = (pc.max(self.strings.filter(strays).value_counts().field("counts")).as_py() or 0) > TYPO_REPEATS
         if self.keeps_rows or (repeated and len(np.unique(parsed[np.isfinite(parsed)])) <= FEW_VALUES):
             return True
-        return bool(share >= RARE and (repeated or count > FEW_TYPOS or share > 0.2))
+        return bool(share >= RARE and (repeated or count > FEW_TYPOS or share > MAX_TYPO_SHARE))
 
 
 def filled(array: pa.Array) -> np.ndarray:

@@ -11,7 +11,7 @@ from tlstream.tables import values
 from tlstream.tables.encoders import dates
 from tlstream.tables.encoders.columns import Date
 from tlstream.tables.frames import flattened
-from tlstream.tables.inference.judging import judge
+from tlstream.tables.inference.detection import detect
 from tlstream.tables.inference.readings import ENOUGH_ROWS, Column, Reading, Verdict, filled
 from tlstream.tables.left_out import STILL_DATE
 from tlstream.tables.limits import MAX_COLUMNS
@@ -112,11 +112,11 @@ def choose(
         typed = has_numbers and key(name) not in sample.untyped
         column = Column(name, [part for part in parts if len(part)], responses, chosen, typed, keeps_rows)
         kind = roles.types.get(name, "category" if name in sample.categorical else None)
-        verdict = (None if chosen else _one_sided(parts, from_source, labelled)) or judge(column, kind)
+        verdict = (None if chosen else _one_sided(parts, from_source, labelled)) or detect(column, kind)
         if isinstance(verdict, Reading):
             if isinstance(verdict.other, Date):
                 verdict.other.order = verdict.other.order or sample.date_order
-            if not chosen and _tells_the_side(verdict, parts, sample.sources):
+            if not chosen and _is_domain_indicator(verdict, parts, sample.sources):
                 verdict = "it only tells the source from the target"
             elif name in sample.twice:
                 raise InputError(f"two columns are named {name!r}; rename one, or --ignore both")
@@ -151,7 +151,7 @@ def _one_sided(parts: list[pa.Array], from_source: np.ndarray, labelled: np.ndar
     return None
 
 
-def _tells_the_side(verdict: Reading, parts: list[pa.Array], sources: int) -> bool:
+def _is_domain_indicator(verdict: Reading, parts: list[pa.Array], sources: int) -> bool:
     sides = [[part for part in side if len(part)] for side in (parts[:sources], parts[sources:])]
     if not all(sides) or sum(map(len, sides[0])) < ENOUGH_ROWS:
         return False

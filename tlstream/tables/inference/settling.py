@@ -24,7 +24,7 @@ from tlstream.tables.roles import Roles
 MAX_PAIRED_DATES = 5
 """Up to this many dates give the gap between every two. More give it only between neighbours in time."""
 
-JUDGED_SITE_ROWS, DISTINCT_SITES = 200, 0.98
+MIN_SITE_ROWS, DISTINCT_SITES = 200, 0.98
 """In this many rows, a column of which this share is different names rows and not sites."""
 
 
@@ -124,7 +124,7 @@ def _check_site(sample: Sample, roles: Roles) -> None:
         return
     names = pa.concat_arrays([values.identifiers(part) for part in sample.parts(roles.site)]).drop_null()
     # A sample of 20,000 rows repeats over 2% of its sites, even if there are 400,000.
-    if len(names) >= JUDGED_SITE_ROWS and (distinct := len(names.unique())) > DISTINCT_SITES * len(names):
+    if len(names) >= MIN_SITE_ROWS and (distinct := len(names.unique())) > DISTINCT_SITES * len(names):
         raise InputError(
             f"the site column {roles.site!r} has {distinct:,} different values in {len(names):,} rows; a site is a "
             "place that many rows come from, such as a store or a device, and a column that names rows is an --id"

@@ -7,7 +7,7 @@ from tlstream.tables import values
 from tlstream.tables.encoders import dates, durations
 from tlstream.tables.encoders.columns import Date, Duration, Encoder
 from tlstream.tables.inference.order import has_trend
-from tlstream.tables.inference.readings import FEW_VALUES, Column, Reading, Verdict
+from tlstream.tables.inference.readings import FEW_VALUES, RARE, Column, Reading, Verdict
 from tlstream.tables.left_out import CONSTANT
 
 SEASONAL_SPAN = dates.YEAR / 3
@@ -29,7 +29,9 @@ def share_of_dates(column: Column) -> float:
     if column.share(_VERSION) or (column.share(_DOUBTFUL) == 1 and _repeats_few_values(column)):
         return 0.0
     readable = np.logical_or(*(np.isfinite(dates.seconds(column.probe, order)) for order in ("dmy", "mdy")))
-    return min(column.share(r"\d"), float(np.mean(readable & np.isinf(values.numbers(column.probe)))))
+    spelled = np.mean(readable & np.isinf(values.numbers(column.probe)))
+    # Among dates that are spelled out, bare numbers are the same dates as a spreadsheet saved them.
+    return min(column.share(r"\d"), float(np.mean(readable))) if spelled > RARE else 0.0
 
 
 def _repeats_few_values(column: Column) -> bool:
@@ -56,11 +58,11 @@ def date(column: Column) -> Reading:
         )
     encoder = Date(column.name, min(orders, default=None), [])
     seconds = parsed(column, encoder)
-    encoder.parts = _telling_parts(column, seconds)
+    encoder.parts = _informative_parts(column, seconds)
     return Reading(encoder, lenient=column.needs_leniency(seconds))
 
 
-def _telling_parts(column: Column, every: np.ndarray) -> list[str]:
+def _informative_parts(column: Column, every: np.ndarray) -> list[str]:
     seconds = every[np.isfinite(every)].astype(np.int64)
     span = np.ptp(seconds) if len(seconds) else 0
     parts = ["weekday"] if len(np.unique(dates.PARTS["weekday"](seconds))) > 1 else []

@@ -17,9 +17,12 @@ from tlstream.tables.limits import MAX_COLUMNS, MAX_RECORD_BYTES
 from tlstream.tables.names import listed, positional
 
 _CELLS_SEEN, _LEAST_ROWS = 30_000, 20
-_SNIFFED_LINES, _SNIFFED_BYTES = 100, 2**16
+"""The layout is told from this many cells, which Python looks at one by one, but from no fewer rows."""
 
-_HABIT_ROWS, _HABIT_SHARE = 3, 0.01
+_SNIFFED_LINES, _SNIFFED_BYTES = 100, 2**16
+"""CleverCSV parses its sample once for each dialect, so the sample is kept small."""
+
+_MIN_SHORT_ROWS, _MIN_SHORT_SHARE = 3, 0.01
 """This many short rows show a writer that omits empty last cells. Fewer are damage."""
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
@@ -77,7 +80,7 @@ def find_dialect(head: bytes, whole: bool, options: ReadOptions, location: Locat
     if short_rows is None:
         short = sum(1 < len(row) < len(names) for row in body)
         # Between spaces there is no empty cell, so the one that is missing may be any.
-        short_rows = delimiter != " " and short >= max(_HABIT_ROWS, _HABIT_SHARE * len(body))
+        short_rows = delimiter != " " and short >= max(_MIN_SHORT_ROWS, _MIN_SHORT_SHARE * len(body))
     body = [row + [""] * (len(names) - len(row)) for row in body] if short_rows else body
     columns = _columns(body, len(names), delimiter)
     figures = [place for place, column in enumerate(columns) if mostly_figures(column) is not False]

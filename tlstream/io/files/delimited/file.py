@@ -34,7 +34,7 @@ class DelimitedFile(TextFile):
         self.delimiter, self.first_line = ord(dialect.delimiter), dialect.first_line
         super().__init__(location, options, turn, self.names, len(self.names))
 
-    def _footed(self, scan: Scan, limit: int | None) -> Scan:
+    def _with_footer(self, scan: Scan, limit: int | None) -> Scan:
         held: deque[tuple[Records, int]] = deque()
         count = 0
         for records, end in scan:
@@ -70,7 +70,7 @@ class DelimitedFile(TextFile):
         return numbers
 
     def _decode(self, records: Records) -> Decoded:
-        text, rejects = self._evened(records)
+        text, rejects = self._with_equal_widths(records)
         origins = np.delete(np.arange(len(records.lines)), [row for row, _ in rejects])
         if not len(text):
             return Decoded(
@@ -116,7 +116,7 @@ class DelimitedFile(TextFile):
             ),
         )
 
-    def _evened(self, records: Records) -> tuple[pa.Array, list[tuple[int, str]]]:
+    def _with_equal_widths(self, records: Records) -> tuple[pa.Array, list[tuple[int, str]]]:
         """The records, each with one cell for each column, but for those that cannot be made so."""
         width, delimiter = len(self.names), self.dialect.delimiter
         if self.dialect.short_rows and (short := (records.cells > 1) & (records.cells < width)).any():

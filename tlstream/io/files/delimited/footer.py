@@ -8,6 +8,8 @@ import numpy as np
 from tlstream.tables.limits import MAX_MAGNITUDE
 
 _FOOT_ROWS = 5
+"""Room for a total, a mean and a few notes."""
+
 _SUMMARY = re.compile(r"(?i)(grand |sub-? ?)?(totals?|sum|average|mean)( ?\(.*\))? ?:?")
 _WORD = re.compile(r"[^\W\d_]{2}")
 _SUMMED_ROWS = 5

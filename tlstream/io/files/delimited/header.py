@@ -12,6 +12,7 @@ from tlstream.tables import values
 from tlstream.tables.encoders import dates
 
 _TITLE_ROWS = 100
+"""A longer preamble needs --skip-lines."""
 
 _TITLE_CELLS = 2
 """A title fills no more cells than a caption and its value do."""

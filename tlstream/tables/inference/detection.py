@@ -16,7 +16,7 @@ MOST = 0.9
 """The share of a column's values that must be lists, dates or durations for it to be a column of those."""
 
 
-def judge(column: Column, kind: str | None) -> Verdict:
+def detect(column: Column, kind: str | None) -> Verdict:
     """`kind` is the one of `roles.TYPES` that the user gave, or that a dictionary type declares."""
     types = [part.type for part in column.parts if part.null_count < len(part)]
     if any(map(values.is_list, types)) and kind != "category":
@@ -24,14 +24,18 @@ def judge(column: Column, kind: str | None) -> Verdict:
     if any(map(pa.types.is_nested, types)) and kind != "category":
         return "it holds maps or unions"
     if kind:
-        return _as_told(column, kind)
+        return _as_declared(column, kind)
     if any(map(dates.is_date, types)):
         return times.date(column)
     if any(map(durations.is_duration, types)):
         return times.duration(column)
     if np.isnan(column.numbers).all():
         return Reading(number=True) if column.chosen else EMPTY
-    if np.isinf(column.numbers).any() and not all(map(values.is_number, types)) and (verdict := _spelled(column)):
+    if (
+        np.isinf(column.numbers).any()
+        and not all(map(values.is_number, types))
+        and (verdict := _detect_text_format(column))
+    ):
         return verdict
     if (verdict := amounts.number(column)) is not None:
         return verdict
@@ -39,7 +43,7 @@ def judge(column: Column, kind: str | None) -> Verdict:
     return (amounts.why_unread(column) or verdict) if verdict == ID_LIKE else verdict
 
 
-def _spelled(column: Column) -> Verdict | None:
+def _detect_text_format(column: Column) -> Verdict | None:
     """Text that spells something else than bare numbers or words."""
     if column.share(r"^\[") > MOST and isinstance(vector := _vector(column), Reading):
         return vector
@@ -52,7 +56,7 @@ def _spelled(column: Column) -> Verdict | None:
     return times.date(column) if times.share_of_dates(column) > MOST else None
 
 
-def _as_told(column: Column, kind: str) -> Verdict:
+def _as_declared(column: Column, kind: str) -> Verdict:
     if kind == "category":
         return categories.category(column)
     if kind == "number":

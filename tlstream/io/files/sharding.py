@@ -8,11 +8,15 @@ import numpy as np
 from tlstream.io.blocks import Span
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+"""2⁶⁴ over the golden ratio, as in Fibonacci hashing."""
+
+MIN_BLOCK_ROWS, MAX_BLOCK_ROWS, BLOCK_VALUES = 64, 8192, 2**21
+"""A block holds up to 16 MiB of doubles, unless that would leave it too few rows to be worth a call."""
 
 
 def block_rows(width: int) -> int:
     """Rows in a block of a table with `width` values a row. A power of two, so that near widths agree."""
-    return 8192 if width <= 256 else max(64, 2**21 >> (width - 1).bit_length())
+    return min(MAX_BLOCK_ROWS, max(MIN_BLOCK_ROWS, BLOCK_VALUES >> (width - 1).bit_length()))
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Share:
         return [*spans, (start, stop)] if start < stop else spans
 
 
-class Draw:
+class EvenSample:
     """The rows whose ordinal times the golden ratio has the smallest fractional part.
 
     They are spread evenly, so every run of a sorted file that is not tiny shows, but in no period that the data might

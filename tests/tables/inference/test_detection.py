@@ -140,6 +140,15 @@ def test_a_spreadsheets_day_numbers_are_dates_too_under_any_name():
     assert kinds == ["number", "date"] and encoded["c (weekday)"].tolist() == TIMES.day_of_week.tolist()
 
 
+def test_day_numbers_and_dates_that_are_spelled_out_give_the_same_weekdays_in_any_mix():
+    serials, spelled = (TIMES - pd.Timestamp("1899-12-30")).days.astype(str), TIMES.strftime("%Y-%m-%d")
+    for share in (0.2, 0.8):
+        kinds, encoded = read(np.where(np.arange(N) < share * N, serials, spelled))
+        assert kinds == ["date"] and encoded["c (weekday)"].tolist() == TIMES.day_of_week.tolist()
+    schema, later = settled(serials)[0], settled(spelled)[1]
+    assert schema.transform(later)[:, schema.feature_names.index("c (weekday)")].tolist() == TIMES.day_of_week.tolist()
+
+
 def test_a_category_is_the_same_however_it_is_typed():
     assert len(set(read(["web", "Web.", " WEB", "shop"] * (N // 4))[1]["c"])) == 2
 

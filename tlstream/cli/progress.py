@@ -13,10 +13,11 @@ from rich.console import Console
 log = logging.getLogger("tlstream")
 
 LINE_SECONDS = 10
+"""Often enough to show life in a log, without flooding it."""
 
 
 @contextmanager
-def meter() -> Iterator[Callable[[Any, int, int | None], None]]:
+def show_progress() -> Iterator[Callable[[Any, int, int | None], None]]:
     columns = ("{task.description}", progress.BarColumn(), "{task.fields[text]}", progress.TimeElapsedColumn())
     bar = progress.Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
     task = bar.add_task("warming up", total=None, text="")

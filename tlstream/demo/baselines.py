@@ -9,6 +9,7 @@ from sklearn.svm import SVC
 DRAWS = 12
 """One draw of a few labels is mostly luck, so each size is a mean of this many."""
 FEWEST_LABELS = 4
+"""With fewer, most draws hold one class or a lone row of the other."""
 
 Labelled = tuple[np.ndarray, np.ndarray]
 
