@@ -1,6 +1,7 @@
 """How a schema reads each column, in words."""
 
 import logging
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -64,8 +65,14 @@ def short_form(schema: Schema) -> list[str]:
     return [
         task_line(schema),
         *(f"read as {kinds}: {listed(names, 8)}" for kinds, names in groups.items()),
+        *(_number_or_date(name) for name in groups.get("number and date", ())),
         *(f"left out {name!r}: {why}; {keeping(name, why)}" for name, why in schema.left_out.items()),
     ]
+
+
+def _number_or_date(name: str) -> str:
+    option = shlex.quote(f"{name}=date")
+    return f"{name!r} may be amounts or dates saved as numbers; to settle it, give --type {option} (or =number)"
 
 
 def warn_of_absent(schema: Schema, names: Sequence[str], where: str) -> None:
