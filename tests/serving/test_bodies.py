@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 
 from tlstream import InputError
 from tlstream.serving import bodies
-from tlstream.serving.bodies import Limits, arrow_table, json_table
+from tlstream.serving.bodies import Limits, arrow_table, json_records
 
 LIMITS = Limits(rows=100, body_bytes=10_000)
 
@@ -73,9 +73,9 @@ def test_a_column_given_twice_is_named():
 
 
 def test_a_wide_model_takes_fewer_rows():
-    assert len(json_table(b"[{}, {}]", LIMITS._replace(width=1000))) == 2
+    assert len(json_records(b"[{}, {}]", LIMITS._replace(width=1000))) == 2
     with pytest.raises(HTTPException, match="takes 2 rows"):
-        json_table(b"[{}, {}, {}]", LIMITS._replace(width=1000))
+        json_records(b"[{}, {}, {}]", LIMITS._replace(width=1000))
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)

@@ -11,6 +11,7 @@ from tlstream.errors import InputError
 from tlstream.io.blocks import Block, Reject
 from tlstream.io.files.base import FileInput
 from tlstream.query.predictions import answers, check_interval, encode_queries
+from tlstream.tables.cells import cells_of
 from tlstream.tables.schema import Schema
 from tlstream.tables.summary import warn_of_absent
 
@@ -61,7 +62,7 @@ def _first_names(file: FileInput) -> list[str]:
 
 def predict_block(model: Any, block: Block, name: str, interval: float | None = None) -> tuple[pa.Table, list[Reject]]:
     """One output row for each row and each reject, in order, and why some have no prediction."""
-    X, ids, bad = encode_queries(model, block.table, block.default_ids(name))
+    X, ids, bad = encode_queries(model, cells_of(block.table), block.default_ids(name))
     table = pa.table(answers(model, X, ids, interval))
     faults = sorted([*block.rejects, *(Reject(block.positions[row], reason) for row, reason in bad.items())])
     if not faults:

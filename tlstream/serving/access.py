@@ -71,18 +71,18 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self.app
         if scope["type"] == "http" and scope["path"] not in PROBES:
-            app = self._refuse(Headers(scope=scope)) or app
+            app = self._refuse(dict(scope["headers"])) or app
         await app(scope, receive, send)
 
-    def _refuse(self, headers: Headers) -> ASGIApp | None:
+    def _refuse(self, headers: dict[bytes, bytes]) -> ASGIApp | None:
         if self.digest is None:
             # A web page can point its own name at 127.0.0.1 and then read what this server answers.
-            if _names_loopback(headers.get("host", "")):
+            if _names_loopback(headers.get(b"host", b"")):
                 return None
             return refusal(
                 403, f"the Host header must name this machine, as localhost does, unless {TOKEN_VARIABLE} is set"
             )
-        if hmac.compare_digest(hashlib.sha256(_offered(headers.get("authorization", ""))).digest(), self.digest):
+        if hmac.compare_digest(hashlib.sha256(_offered(headers.get(b"authorization", b""))).digest(), self.digest):
             return None
         refused = refusal(401, "send the token as 'Authorization: Bearer TOKEN' or, in a browser, as the password")
         refused.headers.append("WWW-Authenticate", 'Basic realm="tlstream: any user, and the token as the password"')
@@ -91,12 +91,12 @@ class Guard:
 
 
 @lru_cache(16)
-def _names_loopback(host_header: str) -> bool:
-    return is_loopback(re.sub(r":\d*$", "", host_header).strip("[]"))
+def _names_loopback(host_header: bytes) -> bool:
+    return is_loopback(re.sub(r":\d*$", "", host_header.decode("latin-1")).strip("[]"))
 
 
-def _offered(authorization: str) -> bytes:
-    scheme, _, value = authorization.encode("latin-1").partition(b" ")
+def _offered(authorization: bytes) -> bytes:
+    scheme, _, value = authorization.partition(b" ")
     if scheme.lower() == b"basic":
         try:
             return base64.b64decode(value).partition(b":")[2]

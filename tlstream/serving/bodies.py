@@ -9,18 +9,18 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from tlstream.errors import InputError
-from tlstream.io.codecs.arrow import STREAM, TooLargeError, read_arrow
-from tlstream.tables.frames import to_arrow
+from tlstream.io.codecs.arrow import TooLargeError, read_arrow
 
 ARROW = "application/vnd.apache.arrow.stream"
-ARROW_START = STREAM
 
 BODY_SECONDS = 30.0
+"""Enough for the largest body by default at half a megabyte a second."""
 BODIES_AT_ONCE = 8
 """The bodies that are still arriving may together hold this many of the largest."""
 FREE_BYTES = 64 << 10
 """So much of each body is outside that budget, so that stalled uploads cannot keep small requests out."""
 
+RETRY_SOON = {"Retry-After": "1"}
 _CLOSE = {"Connection": "close"}
 
 
@@ -48,29 +48,37 @@ class Limits(NamedTuple):
         return HTTPException(413, f"{what} is over {self.body_bytes:,} bytes; split it, or raise --max-body-mb")
 
 
-async def read_body(request: Request, limits: Limits) -> bytes:
-    if request.headers.get("content-encoding", "identity") != "identity":
-        raise HTTPException(415, "the Content-Encoding header names a compression; send the body uncompressed")
-    limits.check_bytes(int(request.headers.get("content-length", 0)))
-    shared, chunks, size, charged = request.app.state, [], 0, 0
-    try:
-        async with asyncio.timeout(BODY_SECONDS):
-            async for chunk in request.stream():
-                size += len(chunk)
-                limits.check_bytes(size)
-                if size > FREE_BYTES:
-                    shared.arriving_bytes, charged = getattr(shared, "arriving_bytes", 0) + size - charged, size
-                    if shared.arriving_bytes > BODIES_AT_ONCE * limits.body_bytes:
-                        raise HTTPException(503, "too many large bodies are arriving; try again", {"Retry-After": "1"})
-                chunks.append(chunk)
-        return b"".join(chunks)
-    except TimeoutError:
-        raise HTTPException(408, f"the body did not arrive within {BODY_SECONDS:g} s; split it", _CLOSE) from None
-    finally:
-        # An exception's traceback would keep the chunks until the next collection.
-        chunks.clear()
-        if charged:
-            shared.arriving_bytes -= charged
+class BodyReader:
+    """Reads a server's request bodies, which share one budget of memory while they arrive."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits, self._arriving_bytes = limits, 0
+
+    async def read(self, request: Request) -> bytes:
+        headers, limits = dict(request.scope["headers"]), self._limits
+        if headers.get(b"content-encoding", b"identity") != b"identity":
+            raise HTTPException(415, "the Content-Encoding header names a compression; send the body uncompressed")
+        limits.check_bytes(int(headers.get(b"content-length", 0)))
+        chunks, size, charged, more = [], 0, 0, True
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                while more:
+                    if (message := await request.receive())["type"] == "http.disconnect":
+                        raise InputError("the connection closed before the body had arrived")
+                    chunks.append(message.pop("body", b""))
+                    size, more = size + len(chunks[-1]), message.get("more_body", False)
+                    limits.check_bytes(size)
+                    if size > FREE_BYTES:
+                        self._arriving_bytes, charged = self._arriving_bytes + size - charged, size
+                        if self._arriving_bytes > BODIES_AT_ONCE * limits.body_bytes:
+                            raise HTTPException(503, "too many large bodies are arriving; try again", RETRY_SOON)
+            return b"".join(chunks)
+        except TimeoutError:
+            raise HTTPException(408, f"the body did not arrive within {BODY_SECONDS:g} s; split it", _CLOSE) from None
+        finally:
+            # An exception's traceback would keep the chunks until the next collection.
+            chunks.clear()
+            self._arriving_bytes -= charged
 
 
 def parse_json(text: bytes) -> Any:
@@ -79,21 +87,23 @@ def parse_json(text: bytes) -> Any:
     except orjson.JSONDecodeError as error:
         near = error.doc[max(0, error.pos - 40) : error.pos + 10]
         hint = "; write a missing value as null" if "NaN" in near else ""
+        if not error.doc.lstrip().startswith(("[", "{")):
+            hint = "; send an array of records, or give a file to 'tlstream predict'"
         raise InputError(f"the body is not JSON: {error}, near {near!r}{hint}") from None
 
 
-def json_table(body: bytes, limits: Limits) -> pa.Table:
+def json_records(body: bytes, limits: Limits) -> list[Any]:
     """An array of records, or a single one.
 
-    >>> json_table(b'[{"pH": 3.2}, {"pH": null}]', Limits()).to_pydict()
-    {'pH': [3.2, None]}
+    >>> json_records(b'{"pH": 3.2}', Limits())
+    [{'pH': 3.2}]
     """
     parsed = parse_json(body)
     records = [parsed] if isinstance(parsed, dict) else parsed
     if not isinstance(records, list):
         raise InputError('the body must be an array of records, such as [{"column": 1.5}]')
     limits.check_rows(len(records))
-    return to_arrow(records)
+    return records
 
 
 def arrow_table(body: bytes, limits: Limits) -> pa.Table:

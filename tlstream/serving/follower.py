@@ -12,13 +12,16 @@ from starlette.exceptions import HTTPException
 
 from tlstream.errors import InputError
 from tlstream.query.status import status
+from tlstream.serving.bodies import RETRY_SOON
 from tlstream.serving.served import Served
 from tlstream.store.backends import Pace
 from tlstream.store.models import Loader, load
 from tlstream.store.store import Store
 
 CACHED_VERSIONS = 4
+"""Earlier versions that stay in memory once a request has named them: enough for a canary beside a rollback."""
 POLL_SECONDS = 0.5
+"""Short enough that a label given on the page shows its effect within a second."""
 OUTAGE_SECONDS = 1.0
 """A server answers from memory meanwhile, and its status must not hang when the store does."""
 
@@ -41,7 +44,7 @@ class Follower:
     def current(self) -> Served:
         """A request takes this once and keeps it to the end."""
         if (served := self.served) is None:
-            raise HTTPException(503, f"not ready: {self.problem}", {"Retry-After": "1"})
+            raise HTTPException(503, f"not ready: {self.problem}", RETRY_SOON)
         return served
 
     def kept(self, version: int) -> Served:
@@ -61,7 +64,7 @@ class Follower:
         except Exception as error:  # The status is needed most when the store is at fault.
             problem = problem or _explain(error)
             if served is None:
-                raise HTTPException(503, f"not ready: {problem}", {"Retry-After": "1"}) from None
+                raise HTTPException(503, f"not ready: {problem}", RETRY_SOON) from None
             found = {"version": served.version}
         return {**found, "serving": {"version": served and served.version, "problem": problem}}
 

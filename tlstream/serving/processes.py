@@ -10,8 +10,10 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
+from joblib import cpu_count
 from starlette.applications import Starlette
 from uvicorn.supervisors import Multiprocess
 
@@ -20,13 +22,17 @@ from tlstream.serving.server import DRAIN_SECONDS, create_app, web_server
 from tlstream.serving.service import Settings
 
 RESTART_SECONDS = 2
+"""A learner that fails at once must not spin."""
+MOST_THREADS = 4
+"""A third of a large request holds the interpreter's lock, and more threads would only wait for it."""
 
 log = logging.getLogger("tlstream.serving")
 
 
 def run_server(settings: Settings, listener: socket.socket, workers: int) -> None:
     """Serve until a signal comes. With several workers, this process only replaces those that die."""
-    server = web_server(partial(_worker_app, settings), workers)
+    threads = max(1, min(MOST_THREADS, cpu_count() // workers))
+    server = web_server(partial(_worker_app, replace(settings, threads=threads)), workers)
     if workers == 1:
         server.run([listener])
         return
@@ -36,14 +42,14 @@ def run_server(settings: Settings, listener: socket.socket, workers: int) -> Non
 
 
 def _worker_app(settings: Settings) -> Starlette:
-    _settle_in()
+    _set_up_process()
     app = create_app(settings)
     # A full collection would search all that the libraries have loaded, while a request waits.
     gc.freeze()
     return app
 
 
-def _settle_in() -> None:
+def _set_up_process() -> None:
     """Log as the server does and, in a child, end when the parent does, even if that is killed."""
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%F %T")
     if parent := multiprocessing.parent_process():
@@ -88,5 +94,5 @@ def _work_until_stopped(work: Callable[[threading.Event], None]) -> None:
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
-    _settle_in()
+    _set_up_process()
     work(stop)

@@ -1,12 +1,16 @@
 """Replies. Every refusal has one shape, which is also the Open Inference Protocol's: {"error": why}."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import orjson
 import pyarrow as pa
 from pydantic import BaseModel
+from starlette.exceptions import HTTPException
 from starlette.responses import HTMLResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
 
+from tlstream.errors import InputError
 from tlstream.serving.bodies import ARROW
 
 PRIVATE = {"Cache-Control": "no-store"}
@@ -39,8 +43,28 @@ def _plain(value: object) -> Any:
     return value.model_dump() if isinstance(value, BaseModel) else str(value)
 
 
-def refusal(code: int, why: str) -> Response:
-    return Json(Error(error=why), code)
+def refusal(code: int, why: str, headers: Mapping[str, str] | None = None) -> Response:
+    return Json(Error(error=why), code, headers)
+
+
+class Refusing:
+    """Middleware that answers an error with a refusal. One that is no fault of the request goes on to the log."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        try:
+            await self.app(scope, receive, send)
+        except HTTPException as error:
+            await refusal(error.status_code, error.detail, error.headers)(scope, receive, send)
+        except InputError as error:
+            await refusal(400, str(error))(scope, receive, send)
+        except Exception:
+            await refusal(500, "the server failed; its log says why")(scope, receive, send)
+            raise
 
 
 def page_reply(page: str, policy: str) -> Response:

@@ -8,8 +8,8 @@ import pyarrow as pa
 from scipy import sparse
 
 from tlstream.errors import InputError
-from tlstream.query.predictions import Columns, answers, encode_queries, predictions
-from tlstream.tables.frames import flattened
+from tlstream.query.predictions import Columns, predictions, without_rows
+from tlstream.tables.cells import cells_of
 
 WARM_UP_ROWS = 64
 
@@ -44,26 +44,25 @@ class Served:
     def sites(self) -> list[dict[str, Any]]:
         return list(self.model.site_status())
 
-    def answer(self, rows: pa.Table, interval: float | None = None) -> Columns:
-        if not len(rows):
-            return {name: column[:0] for name, column in predictions(self.model, self._example, interval).items()}
-        self._require(rows)
-        return predictions(self.model, rows, interval)
-
-    def answer_apart(self, rows: pa.Table, interval: float | None) -> Columns:
-        """For rows that each came as a request of their own, and so are each number 0."""
-        self._require(rows)
-        X, ids, bad = encode_queries(self.model, rows, pa.repeat("0", len(rows)))
-        if bad:
-            raise InputError(bad[min(bad)])
-        return answers(self.model, X, ids, interval)
-
-    def _require(self, rows: pa.Table) -> None:
-        """The schema would take an absent column for missing values, and a misspelt key would go unnoticed."""
-        if self._schema and not self._required.issubset(rows.schema.names):
-            self._schema.require(flattened(rows).column_names, "the request")
+    def answer(self, rows: pa.Table | list[Any], interval: float | None = None, *, apart: bool = False) -> Columns:
+        """The `predictions` for `rows`, which must have every feature's column."""
+        cells = cells_of(rows)
+        if not cells.rows:
+            return without_rows(predictions(self.model, self._example, interval))
+        # The schema would take an absent column for missing values, and a misspelt key would go unnoticed.
+        if self._schema and not self._required.issubset(cells.names):
+            self._schema.require(cells.names, "the request")
+        return predictions(self.model, cells, interval, apart=apart)
 
 
 def as_records(columns: Columns) -> list[dict[str, Any]]:
-    rows = zip(*[column.tolist() for column in columns.values()], strict=True)
-    return [dict(zip(columns, row, strict=True)) for row in rows]
+    (first, ids), *others = columns.items()
+    records = [{first: value} for value in _listed(ids)]
+    for name, column in others:
+        for record, value in zip(records, _listed(column), strict=True):
+            record[name] = value
+    return records
+
+
+def _listed(column: np.ndarray | pa.Array) -> list[Any]:
+    return column.tolist() if isinstance(column, np.ndarray) else column.to_pylist()

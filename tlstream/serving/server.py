@@ -6,10 +6,6 @@ from contextlib import asynccontextmanager
 
 import uvicorn
 from starlette.applications import Starlette
-from starlette.exceptions import HTTPException
-from starlette.middleware import Middleware
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from tlstream.errors import InputError
@@ -20,10 +16,14 @@ from tlstream.serving.api.openapi import with_description
 from tlstream.serving.api.predicting import predicting
 from tlstream.serving.api.protocol import protocol
 from tlstream.serving.metrics import Timed
-from tlstream.serving.replies import refusal
+from tlstream.serving.replies import Refusing
 from tlstream.serving.service import Service, Settings
+from tlstream.transfer.background import one_blas_thread
 
 DRAIN_SECONDS = 20
+"""Under the 30 that Kubernetes allows between SIGTERM and SIGKILL."""
+KEEP_ALIVE_SECONDS = 75
+"""Longer than a load balancer's usual 60, or it would send requests down connections that are closing."""
 WORKER_START_SECONDS = 120
 """A worker that is silent for this long is replaced. On a busy machine, its imports alone can take many seconds."""
 
@@ -35,25 +35,16 @@ def create_app(settings: Settings) -> Starlette:
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
-        with service.follower.following(settings.poll):
+        # The cores go to requests, which BLAS's own threads would take from each other.
+        with one_blas_thread(), service.follower.following(settings.poll):
             yield
 
-    return Starlette(
-        routes=with_description(service, operations),
-        middleware=[Middleware(Timed, service.metrics), Middleware(Guard, settings.token)],
-        exception_handlers=dict.fromkeys((HTTPException, InputError, ClientDisconnect, Exception), _refuse),
-        lifespan=lifespan,
-    )
+    class Application(Starlette):
+        def build_middleware_stack(self) -> ASGIApp:
+            """Starlette's own would catch errors in three layers, which take a tenth of a small request's time."""
+            return Timed(Guard(Refusing(self.router), settings.token), service.metrics)
 
-
-async def _refuse(request: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        refused = refusal(error.status_code, error.detail)
-        refused.headers.update(error.headers or {})
-        return refused
-    if isinstance(error, InputError | ClientDisconnect):
-        return refusal(400, str(error))
-    return refusal(500, "the server failed; its log says why")
+    return Application(routes=with_description(service, operations), lifespan=lifespan)
 
 
 def listen(host: str, port: int, token: str | None) -> socket.socket:
@@ -84,8 +75,7 @@ def web_server(app: Callable[[], ASGIApp], workers: int = 1) -> uvicorn.Server:
         proxy_headers=False,
         server_header=False,
         headers=[("X-Content-Type-Options", "nosniff")],
-        # Longer than a load balancer's usual 60 s, or it would send requests down connections that are closing.
-        timeout_keep_alive=75,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
     return uvicorn.Server(settings)

@@ -1,6 +1,5 @@
 """What the routes share: the followed store, the limits, the metrics, and the threads that do the work."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -8,7 +7,7 @@ from typing import TypeVar
 from anyio import CapacityLimiter, to_thread
 from starlette.exceptions import HTTPException
 
-from tlstream.serving.bodies import Limits
+from tlstream.serving.bodies import RETRY_SOON, BodyReader, Limits
 from tlstream.serving.follower import Follower
 from tlstream.serving.metrics import Metrics
 from tlstream.store.store import Store
@@ -19,6 +18,7 @@ SMALL_BODY = 4096
 """Up to this many bytes of rows are answered on the event loop: handing them to a thread would cost as much again."""
 
 MOST_WAITING = 64
+"""Each waiting request holds its body, so a longer queue would cost memory and only delay the refusal."""
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,11 @@ class Settings:
     name: str = "model"
     poll: float | None = None
     learn: bool = False
+    threads: int = 1
+    """How many large requests a worker answers at once."""
 
 
-class Lane:
+class ThreadPool:
     """A few threads, and a bounded queue before them."""
 
     def __init__(self, threads: int) -> None:
@@ -41,9 +43,7 @@ class Lane:
 
     async def run(self, work: Callable[..., Result], *arguments: object) -> Result:
         if self.limiter.statistics().tasks_waiting >= MOST_WAITING:
-            raise HTTPException(
-                503, f"{MOST_WAITING} such requests are already waiting; try again", {"Retry-After": "1"}
-            )
+            raise HTTPException(503, f"{MOST_WAITING} such requests are already waiting; try again", RETRY_SOON)
         return await to_thread.run_sync(work, *arguments, limiter=self.limiter)
 
 
@@ -54,8 +54,9 @@ class Service:
         self.settings, self.limits = settings, settings.limits
         self.follower = Follower(Store(settings.store))
         self.metrics = Metrics(self.follower)
-        # Much of a batch's work holds the interpreter's lock, and a thread for every core would only fight over it.
-        self.batches = Lane(min(4, max(1, (os.cpu_count() or 1) // 2)))
-        self.monitoring = Lane(2)
-        self.labelling = Lane(2)
-        self.slow = Lane(1)
+        self.bodies = BodyReader(settings.limits)
+        self.predicting = ThreadPool(settings.threads)
+        self.monitoring = ThreadPool(2)
+        self.labelling = ThreadPool(2)
+        self.slow = ThreadPool(1)
+        """For work that may take seconds, such as choosing rows to label."""

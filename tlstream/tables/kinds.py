@@ -28,6 +28,10 @@ def hashed(word: str) -> int:
     return _LOWEST_HASH + xxhash.xxh3_64_intdigest(word.encode()) % _LOWEST_HASH
 
 
+def site_code(word: str) -> float:
+    return hashed(values.identifier(word)) if word else np.nan
+
+
 def site_codes(names: values.Column | Iterable[object]) -> np.ndarray:
     """A code for each site's name, and NaN for none. A number is the same site as its text.
 
@@ -37,5 +41,4 @@ def site_codes(names: values.Column | Iterable[object]) -> np.ndarray:
     """
     if not isinstance(names, pa.Array | pa.ChunkedArray):
         names = pa.array([None if name is None or name != name else str(name) for name in names], pa.string())
-    distinct = values.identifiers(names).dictionary_encode()
-    return np.array([*map(hashed, distinct.dictionary.to_pylist()), np.nan])[values.codes(distinct)]
+    return values.by_word(names, site_code)

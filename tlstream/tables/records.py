@@ -8,7 +8,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -109,11 +108,6 @@ class _Refused(Exception):
 def tabulate(records: list[Any]) -> Parsed:
     """Return a table of the usable records, their places in `records`, and (place, reason) for the others."""
     rows = np.arange(len(records))
-    if len(records) == 1 and type(record := records[0]) is dict and 0 < len(record) <= 2000:
-        # A request to predict one row: one call into Arrow, and not one for each key.
-        with suppress(KeyError, TypeError, OverflowError):
-            row = pa.array(records, _row_type(tuple(record), tuple(map(type, record.values()))))
-            return pa.Table.from_batches([pa.RecordBatch.from_struct_array(row)]), rows, []
     rejects: list[tuple[int, str]] = []
     while True:
         try:
@@ -126,12 +120,6 @@ def tabulate(records: list[Any]) -> Parsed:
     # Without a column, a table cannot say how many empty records it holds.
     columns = columns or ({"": pa.nulls(len(rows))} if len(rows) else {})
     return pa.Table.from_arrays(list(columns.values()), list(map(str, columns))), rows, sorted(rejects)
-
-
-@lru_cache(32)
-def _row_type(names: tuple[str, ...], kinds: tuple[type, ...]) -> pa.DataType:
-    types = (_TYPES[frozenset({kind}) - {type(None)}] for kind in kinds)
-    return pa.struct(zip(names, types, strict=True))
 
 
 def _columns(records: list[Any], flat: bool = False) -> dict[Any, pa.Array]:

@@ -11,12 +11,13 @@ import pyarrow.compute as pc
 
 from tlstream.errors import InputError
 from tlstream.tables import values
+from tlstream.tables.cells import Cells, cells_of
 from tlstream.tables.encoders.columns import Incumbent, Site
 from tlstream.tables.encoders.features import Features, Matrix, Tally
 from tlstream.tables.encoders.labels import Classes, Measure
 from tlstream.tables.encoders.lists import Vector
 from tlstream.tables.encoders.matching import Match, restored_names
-from tlstream.tables.frames import flattened, to_arrow
+from tlstream.tables.frames import flattened
 from tlstream.tables.inference.readings import filled
 from tlstream.tables.inference.settling import settle
 from tlstream.tables.names import Finder, key, no_column
@@ -110,35 +111,34 @@ class Schema:
             if len(places) > 1:
                 raise InputError(f"{where} has {len(places)} columns named {name!r}; keep one")
 
-    def encode(self, table: pa.Table, labels: bool = True) -> Encoded:
+    def encode(self, table: pa.Table | Cells, labels: bool = True) -> Encoded:
         """Encode every row, and note the bad ones. An absent column is missing in each row."""
-        table, match, unparsed = self._matched(table)
-        X, tally = self.features.encode(match.feature_table(table), unparsed)
+        cells = cells_of(table)
+        match = self._match(cells.names)
+        X, tally = self.features.encode(cells, match)
         for place, name in match.intruders:
             if name in self.columns or (labels and name in self.labels):
-                number = self._wanted.index(name)
-                own = match.column(table, number)
+                own = match.column(cells, self._wanted.index(name))
                 gaps = True if own is None else ~filled(values.plain(own))
-                tally.refuse(filled(values.plain(table.column(place))) & gaps, name, "is an object, not a value")
+                tally.refuse(filled(values.plain(cells.column(place))) & gaps, name, "is an object, not a value")
         first = len(self.features.inputs)
-        ids, domains, *outcomes = (match.column(table, number) for number in range(first, len(self._wanted)))
-        y, labelled = self._outcomes(outcomes if labels else [None] * len(outcomes), len(table), tally)
-        ids, domains = (None if column is None else values.identifiers(column) for column in (ids, domains))
+        ids, domains = match.identifiers(cells, first), match.identifiers(cells, first + 1)
+        outcomes = [match.column(cells, number) if labels else None for number in range(first + 2, len(self._wanted))]
+        y, labelled = self._outcomes(outcomes, cells.rows, tally)
         if labels and ids is not None and pc.any(pc.match_substring(ids, "E+")).as_py():
             rounded = values.mask(pc.match_substring_regex(ids, r"^\d(\.\d+)?E\+\d\d$"))
             tally.refuse(
                 rounded, self.id_name, "was rounded by a spreadsheet; keep it as text, as ask -o FILE.xlsx does"
             )
-        site = match.column(table, self._wanted.index(self.roles.site)) if self.roles.site else None
-        sites = None if site is None else values.identifiers(site)
+        sites = match.identifiers(cells, self._wanted.index(self.roles.site)) if self.roles.site else None
         return Encoded(X, y, labelled, ids, domains, tally.featureless, tally.bad, tally.missing, sites)
 
     def transform(self, table_like: Any) -> Matrix:
         """The features of a table in which every row must be good. In a list of dicts, an absent key is a gap."""
-        table = flattened(to_arrow(table_like))
-        if not isinstance(table_like, list) and not self._match(tuple(table.schema.names)).simple:
-            self.require(table.column_names, "the table")
-        encoded = self.encode(table, labels=False)
+        cells = cells_of(table_like)
+        if not isinstance(table_like, list) and not self._match(cells.names).simple:
+            self.require(cells.names, "the table")
+        encoded = self.encode(cells, labels=False)
         if encoded.bad:
             row = min(encoded.bad)
             raise InputError(f"row {row} (counting from 0): {encoded.bad[row]}")
@@ -151,8 +151,8 @@ class Schema:
 
     def written(self, table: pa.Table) -> dict[str, pa.Array]:
         """The table's own text, for the columns that `describe` may spell otherwise: all that are not bare numbers."""
-        table, match, _ = self._matched(table)
-        found = {name: match.column(table, number) for name, number in self._spelled.items()}
+        cells = cells_of(table)
+        found = {name: self._match(cells.names).column(cells, number) for name, number in self._spelled.items()}
         return {name: values.text(column) for name, column in found.items() if column is not None}
 
     @cached_property
@@ -162,9 +162,13 @@ class Schema:
         names |= {*features.numbers.units, *features.lenient}
         return {name: number for number, name in enumerate(features.inputs) if name in names}
 
-    def label_array(self, y: np.ndarray) -> pa.Array:
+    def label_values(self, y: np.ndarray) -> np.ndarray:
         """Values of one label column, in the user's type and spelling."""
-        return self.outcomes[0].array(np.asarray(y)) if self.outcomes else pa.array(np.asarray(y))
+        return self.outcomes[0].restore(np.asarray(y)) if self.outcomes else np.asarray(y)
+
+    def label_array(self, y: np.ndarray) -> pa.Array:
+        """`label_values` for Arrow."""
+        return pa.array(self.label_values(y), pa.type_for_alias(self.outcomes[0].arrow) if self.outcomes else None)
 
     def label_text(self, value: Any) -> str:
         return self.outcomes[0].spell(value) if self.outcomes else str(value)
@@ -178,21 +182,6 @@ class Schema:
         layout, labels, wanted, features = self.layout, self.labels, self._wanted, len(self.features.inputs)
         unused = set(map(key, (*self.left_out, *self.roles.ignore)))
         return lru_cache(32)(lambda names: Match(restored_names(names, layout, labels), wanted, features, unused))
-
-    def _matched(self, table: pa.Table) -> tuple[pa.Table, Match, list[int]]:
-        for schema, match, unparsed in self._last_match:
-            if schema.equals(table.schema):
-                return table, match, unparsed
-        table = flattened(table)
-        match = self._match(tuple(table.schema.names))
-        unparsed = match.unparsed(table.schema, len(self.features.numbers.names))
-        self._last_match[:] = [(table.schema, match, unparsed)]
-        return table, match, unparsed
-
-    @cached_property
-    def _last_match(self) -> list[tuple[pa.Schema, Match, list[int]]]:
-        """Requests come in one shape, and for one row, looking at each column's type is half the work."""
-        return []
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_match"}

@@ -33,6 +33,7 @@ _ANSWERS = pa.array(["false", "true", "no", "yes"])
 _NO_TEXT = pa.scalar(None, pa.string())
 _TO_FLOATS = pc.CastOptions.unsafe(pa.float64())
 _WHOLE = re.compile(r"([-+]?[0-9]+)(?:\.0+)?")
+_POINT_ZERO = r"^(-?[0-9]+)\.0$"
 
 UNTYPED = {b"tlstream.untyped": b""}
 """Metadata for a column that is text only because its format has no types."""
@@ -187,12 +188,14 @@ def by_distinct(strings: pa.Array, read: Callable[[pa.Array], np.ndarray]) -> np
 def words(column: Column) -> tuple[list[str], np.ndarray]:
     """A column's distinct values as trimmed text, and each row's place among them. The last, "", stands for null."""
     array = plain(column)
-    if (
-        len(array) == 1 and isinstance(array, pa.StringArray | pa.Int64Array) and not array.null_count
-    ):  # A request for one row.
-        return [str(array[0].as_py()).strip(), ""], np.zeros(1, np.intp)
     distinct = (array if pa.types.is_integer(array.type) else text(array)).dictionary_encode()
     return [*(str(word).strip() for word in distinct.dictionary.to_pylist()), ""], codes(distinct)
+
+
+def by_word(column: Column, read: Callable[[str], float]) -> np.ndarray:
+    """`read` of each row's word, at the cost of reading each different one once."""
+    distinct, rows = words(column)
+    return np.array(list(map(read, distinct)), float)[rows]
 
 
 def canonical(word: str) -> str:
@@ -212,12 +215,17 @@ def folded(word: str) -> str:
     return word.casefold().removesuffix(".")
 
 
+def identifier(word: str) -> str:
+    """An id's text. "7.0" is "7", since one empty cell makes pandas write a column of integers that way."""
+    return re.sub(_POINT_ZERO, r"\1", word) if word.endswith(".0") else word
+
+
 def identifiers(column: Column) -> pa.Array:
-    """Ids as text. "7.0" is "7", since one empty cell makes pandas write a column of integers that way."""
+    """The `identifier` of each row's word, and null for an empty one."""
     array = plain(column)
     if is_number(array.type):
         return text(array)
     strings = pc.utf8_trim_whitespace(text(array))
     if pc.any(pc.ends_with(strings, ".0")).as_py():
-        strings = pc.replace_substring_regex(strings, r"^(-?[0-9]+)\.0$", r"\1")
+        strings = pc.replace_substring_regex(strings, _POINT_ZERO, r"\1")
     return pc.if_else(pc.binary_length(strings).cast(pa.bool_()), strings, _NO_TEXT)

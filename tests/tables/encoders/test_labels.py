@@ -38,7 +38,7 @@ def test_labels_keep_their_type_and_spelling(labels, from_csv, expected):
     table = sample(labels * 10, from_csv)
     schema = schema_of(table)
     encoded = schema.encode(table)
-    found = schema.label_array(encoded.y).to_pylist()[: len(labels)]
+    found = schema.label_values(encoded.y).tolist()[: len(labels)]
     assert schema.task == "classify" and encoded.labelled.all()
     assert [(value, type(value)) for value in found] == [(value, type(value)) for value in expected]
 
@@ -54,7 +54,7 @@ def test_a_class_that_the_sample_lacked_is_a_class_and_a_gap_is_none():
     encoded = numbers.encode(sample(["9", "NA", "", "2.5", "cat"]))
     assert (encoded.y[0], encoded.labelled.tolist(), list(encoded.bad)) == (9, [True] + [False] * 4, [3, 4])
     encoded = words.encode(sample(["hedgehog", "Cat ", "N/A", None]))
-    assert words.label_array(encoded.y[encoded.labelled]).to_pylist() == ["hedgehog", "cat"]
+    assert words.label_values(encoded.y[encoded.labelled]).tolist() == ["hedgehog", "cat"]
 
 
 @pytest.mark.parametrize(

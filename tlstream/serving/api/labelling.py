@@ -17,7 +17,7 @@ from tlstream.query.status import status
 from tlstream.report import labelling as label_page
 from tlstream.serving.access import refuse_other_sites
 from tlstream.serving.api.operation import JSON, Operation, query_of, validated
-from tlstream.serving.bodies import parse_json, read_body
+from tlstream.serving.bodies import parse_json
 from tlstream.serving.replies import PRIVATE, Json, page_reply
 from tlstream.serving.service import Service
 
@@ -82,7 +82,7 @@ def labelling(service: Service) -> list[Operation]:
         """Take labels: all or none, and safe in the store before the reply"""
         refuse_other_sites(request.headers)
         new_class = query_of(request, LabelsQuery).new_class
-        return await service.labelling.run(take, await read_body(request, limits), new_class)
+        return await service.labelling.run(take, await service.bodies.read(request), new_class)
 
     async def ask(request: Request) -> Response:
         """The rows most worth a label"""
@@ -110,7 +110,7 @@ def labelling(service: Service) -> list[Operation]:
     async def label_rows(request: Request) -> Response:
         """For the page: the rows that one person holds, and new ones"""
         refuse_other_sites(request.headers)
-        claim = validated(parse_json(await read_body(request, limits)), Claim)
+        claim = validated(parse_json(await service.bodies.read(request)), Claim)
         return Json(await service.slow.run(_from_store, lambda: hold(claim)), headers=PRIVATE)
 
     async def label_progress(request: Request) -> Response:

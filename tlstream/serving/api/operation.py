@@ -7,6 +7,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from tlstream.errors import InputError
 
@@ -36,6 +37,12 @@ class Operation(Route):
     ) -> None:
         super().__init__(path, endpoint, methods=["POST" if body else "GET"], name=name)
         self.reply, self.body, self.query, self.refusals = reply, body or {}, query, refusals
+        self.app = self._respond
+
+    async def _respond(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Errors are left to the server's one handler."""
+        response = await self.endpoint(Request(scope, receive, send))
+        await response(scope, receive, send)
 
 
 def query_of(request: Request, kind: type[Message]) -> Message:

@@ -10,7 +10,6 @@ from starlette.responses import Response
 
 from tlstream.serving.api import tensors
 from tlstream.serving.api.operation import JSON, Operation
-from tlstream.serving.bodies import read_body
 from tlstream.serving.replies import Json
 from tlstream.serving.served import Served
 from tlstream.serving.service import SMALL_BODY, Service
@@ -58,7 +57,7 @@ def protocol(service: Service) -> list[Operation]:
             raise HTTPException(404, f"there is no version {number!r}; versions are whole numbers")
         if served and served.version == int(number):
             return served
-        return await service.batches.run(follower.kept, int(number))
+        return await service.predicting.run(follower.kept, int(number))
 
     async def server_metadata(request: Request) -> Response:
         """Open Inference Protocol: the server's metadata"""
@@ -95,9 +94,9 @@ def protocol(service: Service) -> list[Operation]:
 
     async def infer(request: Request) -> Response:
         """Predict tensors"""
-        body = await read_body(request, limits)
+        body = await service.bodies.read(request)
         job = (await chosen(request), body, request.headers.get(tensors.HEADER))
-        return answer(*job) if len(body) <= SMALL_BODY else await service.batches.run(answer, *job)
+        return answer(*job) if len(body) <= SMALL_BODY else await service.predicting.run(answer, *job)
 
     operations = [
         Operation("/v2", server_metadata, {JSON: ServerMetadata}, name="serverMetadata"),

@@ -1,6 +1,7 @@
 """How each kind of column becomes numbers, and how those numbers read back.
 
-`fill` writes the encoded columns, with NaN for a gap, and returns two masks: the missing rows and the bad ones.
+A category and a site have a `code` for each word, and no word is bad. The others' `fill` writes the encoded columns and
+returns two masks: the missing rows and the bad ones. NaN is a gap.
 """
 
 import re
@@ -54,7 +55,6 @@ class Category:
     In stores of formats 1 and 2, the last `buckets` of the `known` are shared by all other values.
     """
 
-    fault = "is not a category"
     kinds = (kinds.CATEGORY,)
 
     def __init__(self, name: str, known: list[str], buckets: int = 0) -> None:
@@ -77,7 +77,9 @@ class Category:
     def _folded(self, word: str) -> str:
         return word.casefold() if self.buckets else values.folded(word)
 
-    def _code(self, word: str) -> float:
+    def code(self, word: str) -> float:
+        if (place := self._places.get(word)) is not None:
+            return place
         if word.lower() in values.MISSING:
             return np.nan
         if described := _UNSEEN.fullmatch(word):
@@ -89,14 +91,6 @@ class Category:
         if self.buckets:
             return len(self.known) - self.buckets + xxhash.xxh3_64_intdigest(word.encode()) % self.buckets
         return kinds.hashed(folded)
-
-    def fill(self, column: values.Column, out: np.ndarray) -> Masks:
-        words, rows = values.words(column)
-        known = self._places
-        out[:, 0] = codes = np.array([known[word] if word in known else self._code(word) for word in words], float)[
-            rows
-        ]
-        return np.isnan(codes), np.zeros(len(out), bool)
 
     def describe(self, X: np.ndarray) -> pa.Array:
         def word(code: int) -> str:
@@ -130,7 +124,9 @@ class Date:
     def fill(self, column: values.Column, out: np.ndarray) -> Masks:
         seconds = self.parse(column)
         good = np.isfinite(seconds)
-        whole = np.where(good, seconds, 0).astype(np.int64) // self.step * self.step
+        whole = np.where(good, seconds, 0).astype(np.int64)
+        if self.step > 1:
+            whole -= whole % self.step
         for place, part in enumerate(self.parts):
             out[:, place] = dates.PARTS[part](whole)
         out[~good] = np.nan
@@ -181,17 +177,20 @@ class Duration(_Scalar):
         return pa.array([None if np.isnan(length) else durations.written(length) for length in X[:, 0]], pa.string())
 
 
-class Site(_Scalar):
+class Site:
     """The place that a row comes from, as `kinds.site_codes`."""
 
-    fault = "is not the name of a site"
     kinds = (kinds.SITE,)
 
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def parse(self, column: values.Column) -> np.ndarray:
-        return kinds.site_codes(column)
+    @property
+    def features(self) -> list[str]:
+        return [self.name]
+
+    def code(self, word: str) -> float:
+        return kinds.site_code(word)
 
     def describe(self, X: np.ndarray, names: Iterable[str] = ()) -> pa.Array:
         """A code does not give its name back, so a site that is not among `names` is a gap."""

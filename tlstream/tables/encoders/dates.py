@@ -52,6 +52,7 @@ _AROUND_CLOCK = (
 )
 _RUN_TOGETHER = r"^(\d{8})[t_ ]?(\d\d)(\d\d)(\d\d)?(?:\.\d+)?z?$"
 _TWO_WAY = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)($|[ ,T].*)"
+_UTC_MARK, _TO_TIMES = pc.TrimOptions("Z"), pc.CastOptions.safe(pa.timestamp("ns"))
 _SPREADSHEET_1970 = 25_569
 _EARLIEST, LATEST = -970 * YEAR, 8030 * YEAR
 """The years 1000 and 10000. `%Y` would also take the 23 of 23-01-31."""
@@ -76,7 +77,7 @@ def seconds(column: values.Column, order: str | None = None) -> np.ndarray:
         return _from_typed(array)
     strings = values.text(array)
     try:
-        return _from_typed(pc.ascii_rtrim(strings, "Z").cast(pa.timestamp("ns")))
+        return _from_typed(pc.call_function("cast", [pc.call_function("ascii_rtrim", [strings], _UTC_MARK)], _TO_TIMES))
     except pa.ArrowInvalid:
         found = _parsed(strings, _USUAL_FORMATS[order])
     if (rest := np.isinf(found)).any():
@@ -101,7 +102,9 @@ def _from_typed(array: pa.Array) -> np.ndarray:
     except pa.ArrowInvalid:  # A time zone that does not exist.
         return np.where(values.mask(array.is_valid()), np.inf, np.nan)
     local = local if pa.types.is_timestamp(local.type) else local.cast(pa.timestamp("ms"), safe=False)
-    found = (local.cast(pa.int64()).fill_null(0).to_numpy() // values.TICKS[local.type.unit]).astype(float)
+    ticks = local.view(pa.int64())
+    ticks = ticks.fill_null(0) if ticks.null_count else ticks
+    found = (ticks.to_numpy() // values.TICKS[local.type.unit]).astype(float)
     found[np.abs(found) > LATEST] = np.inf
     return np.where(values.mask(array.is_valid()), found, np.nan) if array.null_count else found
 

@@ -11,8 +11,10 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from tlstream.tables import kinds, values
+from tlstream.tables.cells import Cells
 from tlstream.tables.encoders import dates
-from tlstream.tables.encoders.columns import Date, Duration, Encoder, Incumbent, Numbers, Site
+from tlstream.tables.encoders.columns import Category, Date, Duration, Encoder, Incumbent, Numbers, Site
+from tlstream.tables.encoders.matching import Match
 from tlstream.tables.encoders.sparse import Sparse
 from tlstream.tables.limits import MAX_MAGNITUDE
 
@@ -87,10 +89,32 @@ class Features:
         return {origin: place for place, (_, origin, kind) in enumerate(self.outputs) if kind == kinds.TIME}
 
     @cached_property
-    def _context(self) -> tuple[type, ...]:
-        """What a late label may carry and still be a late label, and not a row."""
-        alone = all(kind in (kinds.SITE, kinds.INCUMBENT) for _, _, kind in self.outputs)
-        return (Site,) if alone else (Site, Incumbent)
+    def _coded(self) -> list[tuple[int, Category | Site]]:
+        """The columns of words, each with its number among the `inputs`. Sites come last."""
+        numbered = list(enumerate(self.others, len(self.numbers.names)))
+        return [(number, other) for kind in (Category, Site) for number, other in numbered if isinstance(other, kind)]
+
+    @cached_property
+    def _code_places(self) -> np.ndarray:
+        return np.array([self._bounds[number - len(self.numbers.names)] for number, _ in self._coded])
+
+    @cached_property
+    def _categories(self) -> int:
+        return sum(isinstance(other, Category) for other in self.others)
+
+    @cached_property
+    def _filled(self) -> list[tuple[int, Any, slice]]:
+        """The rest of the `others`, each with its number among the `inputs` and its encoded columns."""
+        return [
+            (len(self.numbers.names) + place, other, slice(*self._bounds[place : place + 2]))
+            for place, other in enumerate(self.others)
+            if not isinstance(other, Category | Site)
+        ]
+
+    @cached_property
+    def _incumbent_is_feature(self) -> bool:
+        """A late label may carry a site and a score and still be a late label, unless a row holds nothing more."""
+        return all(kind in (kinds.SITE, kinds.INCUMBENT) for _, _, kind in self.outputs)
 
     def forgive(self, table: pa.Table) -> None:
         """Become lenient in each column in which `table` has text that cannot be read."""
@@ -100,24 +124,26 @@ class Features:
             if name in parsers and name not in self.lenient and values.is_text(column.type):
                 self.lenient += [name] if np.isinf(parsers[name](column)).any() else []
 
-    def encode(self, table: pa.Table, unparsed: list[int]) -> tuple[Matrix, Tally]:
-        """`table` holds the `inputs`. Those among the numbers that are not of a numeric type are `unparsed`."""
+    def encode(self, cells: Cells, match: Match) -> tuple[Matrix, Tally]:
+        """The wanted columns of `match` begin with the `inputs`."""
         count, bounds = len(self.numbers.names), self._bounds
-        tally = Tally(np.ones(len(table), bool), {}, dict.fromkeys(self.inputs, 0))
-        X = self._numbers(table if count == table.num_columns else table.select(range(count)), unparsed, tally)
+        tally = Tally(np.ones(cells.rows, bool), {}, dict.fromkeys(self.inputs, 0))
+        X = self._numbers(cells, match, tally)
         if self.others:
-            X, block = np.empty((len(table), bounds[-1] + len(self.spans))), X
+            X, block = np.empty((cells.rows, bounds[-1] + len(self.spans))), X
             X[:, :count] = block
-        for place, other in enumerate(self.others):
-            gaps, bad = other.fill(table.column(count + place), X[:, bounds[place] : bounds[place + 1]])
+        if self._coded:
+            X[:, self._code_places] = self._codes(cells, match, tally).T
+        for number, other, places in self._filled:
+            gaps, bad = other.fill(match.column_or_nulls(cells, number), X[:, places])
             # A second reading never costs a row.
             if np.count_nonzero(bad) and (other.name in self.lenient or other.name in self.numbers.names):
                 gaps, bad = gaps | bad, np.zeros_like(bad)
-            tally.note(other.name, gaps, bad, other.fault, feature=not isinstance(other, self._context))
+            tally.note(other.name, gaps, bad, other.fault, self._incumbent_is_feature or type(other) is not Incumbent)
         for place, (start, end) in enumerate(self.spans, bounds[-1]):
             X[:, place] = (X[:, self._times[end]] - X[:, self._times[start]]) / dates.DAY
         if self.entries:
-            indices, numbers = table.column(table.num_columns - 2), table.column(table.num_columns - 1)
+            indices, numbers = (match.column_or_nulls(cells, len(self.inputs) - back) for back in (2, 1))
             rows, bad = self.entries.encode(indices, numbers)
             tally.note(self.entries.names[0], values.mask(values.plain(indices).is_null()), bad, self.entries.fault)
             if self.entries.dense:
@@ -125,29 +151,41 @@ class Features:
             return (sparse.hstack([sparse.csr_matrix(X), rows], format="csr") if X.shape[1] else rows), tally
         return X, tally
 
-    def _numbers(self, table: pa.Table, unparsed: list[int], tally: Tally) -> np.ndarray:
-        numbers, count = self.numbers, table.num_columns
-        if not count or not len(table):
-            return np.empty((len(tally.featureless), count))
-        if unparsed:
-            columns = table.columns
-            for place in unparsed:
-                parsed = numbers.parse(place, columns[place])
-                if numbers.names[place] in self.lenient:
-                    parsed = np.where(np.abs(parsed) <= MAX_MAGNITUDE, parsed, np.nan)
-                columns[place] = pa.array(parsed)
-            table = pa.Table.from_arrays(columns, numbers.names)
-        (batch,) = table.combine_chunks().to_batches()
-        block = batch.to_tensor(null_to_nan=True, row_major=True).to_numpy()
+    def _codes(self, cells: Cells, match: Match, tally: Tally) -> np.ndarray:
+        """One row of codes for each column of words."""
+        codes = np.array([match.by_word(cells, number, other.code) for number, other in self._coded], float)
+        gaps = np.isnan(codes)
+        tally.featureless &= np.logical_and.reduce(gaps[: self._categories])
+        if np.count_nonzero(gaps):
+            counts = np.add.reduce(gaps, axis=1).tolist()
+            tally.missing.update(zip((other.name for _, other in self._coded), counts, strict=True))
+        return codes
+
+    def _parsed(self, number: int, column: values.Column) -> np.ndarray:
+        parsed = self.numbers.parse(number, column)
+        if self.numbers.names[number] in self.lenient:
+            return np.where(np.abs(parsed) <= MAX_MAGNITUDE, parsed, np.nan)
+        return parsed
+
+    def _numbers(self, cells: Cells, match: Match, tally: Tally) -> np.ndarray:
+        numbers, count = self.numbers, len(self.numbers.names)
+        if not count or not cells.rows:
+            return np.empty((cells.rows, count))
+        parsed = {
+            number: self._parsed(number, match.column_or_nulls(cells, number))
+            for number, place in enumerate(match.sole[:count])
+            if place not in cells.numeric
+        }
+        block = cells.matrix(match.sole[:count], parsed)
         X = block.astype(float, copy=False)
         if block.dtype.kind != "f" or (block.min() >= -MAX_MAGNITUDE and block.max() <= MAX_MAGNITUDE):
             tally.featureless[:] = False
             return X
-        cells = np.flatnonzero(~(np.abs(block) <= MAX_MAGNITUDE))
-        rows = cells // count
-        places, gaps = cells - rows * count, np.isnan(block.take(cells))
+        odd = np.flatnonzero(~(np.abs(block) <= MAX_MAGNITUDE))
+        rows = odd // count
+        places, gaps = odd - rows * count, np.isnan(block.take(odd))
         if not gaps.all():
-            X.put(cells, np.nan)
+            X.put(odd, np.nan)
             for row, place in zip(rows[~gaps].tolist(), places[~gaps].tolist(), strict=True):
                 tally.bad.setdefault(row, f"{numbers.names[place]!r} {numbers.fault}")
             rows, places = rows[gaps], places[gaps]

@@ -31,7 +31,7 @@ _FAULTS = {
 class Measure:
     """A label to regress on."""
 
-    fault = _FAULTS["real"]
+    fault, arrow = _FAULTS["real"], "double"
 
     def read(self, column: values.Column) -> Read:
         numbers = values.numbers(column)
@@ -41,8 +41,8 @@ class Measure:
     def spell(self, value: Any) -> str:
         return str(float(value))
 
-    def array(self, y: np.ndarray) -> pa.Array:
-        return pa.array(y, pa.float64())
+    def restore(self, y: np.ndarray) -> np.ndarray:
+        return np.asarray(y, float)
 
 
 class Classes:
@@ -140,13 +140,13 @@ class Classes:
             return str(float(value))
         return str(value).lower() if isinstance(value, bool) else str(value)
 
-    def array(self, y: np.ndarray) -> pa.Array:
+    def restore(self, y: np.ndarray) -> np.ndarray:
+        """Classes in the user's type and spelling."""
         if self.arrow != "string":
-            return pa.array(np.asarray(y, self.arrow))
-        if len(y) == 1:  # A request for one row.
-            return pa.array([self.spell(y[0])], pa.string())
-        classes, places = np.unique(y, return_inverse=True)
-        return pa.array([self.spell(value) for value in classes], pa.string()).take(places)
+            return np.asarray(y, self.arrow)
+        labels = y.tolist()
+        spelled = {label: self.spell(label) for label in set(labels)}
+        return np.array(list(map(spelled.get, labels)), object)
 
 
 def infer_label(name: str, columns: list[pa.Array], task: str | None, untyped: bool) -> Measure | Classes:
