@@ -1,29 +1,16 @@
-from itertools import pairwise
-
 import numpy as np
 import pytest
-from sklearn.svm import SVC
 
-from tlstream import TransferClassifier
-from tlstream.demo.baselines import TargetOnly, accuracy
-from tlstream.demo.wine import LABEL_COUNTS, Demo, arrays
+from tlstream.demo.baselines import TargetOnly
+from tlstream.demo.wine import Demo
 
 
-def test_over_five_splits_the_demo_beats_both_baselines_at_every_count_and_saves_labels(tmp_path):
-    """With the estimator in place of a job, which is quicker. The command itself is run in test_docs.py."""
-    margins, saved = [], []
-    for seed in range(5):
-        demo = Demo(tmp_path / str(seed), seed)
-        white, (X, y), test = arrays(demo.white), arrays(demo.stream), arrays(demo.held_out)
-        source_only, alone = accuracy(SVC(), white, test), TargetOnly((X, y), test, seed)
-        model = TransferClassifier(random_state=seed).fit(*white, sample_domain=0).partial_fit(X, sample_domain=-1)
-        saved.append(alone.labels_to_reach(model.score(*test)))
-        margins.append([model.score(*test) - source_only])
-        for start, stop in pairwise(LABEL_COUNTS):
-            model.partial_fit(X[start:stop], y[start:stop], sample_domain=-1)
-            margins[-1].append(model.score(*test) - max(source_only, alone.accuracy(stop)))
-    assert (np.mean(margins, axis=0) > 0).all()
-    assert np.median(saved) > 32
+def test_in_the_mean_of_five_splits_the_demos_job_beats_both_baselines_at_every_count_and_saves_labels(tmp_path):
+    """On threads, which make the model that one Ray worker does. test_docs.py runs the command itself."""
+    splits = [list(Demo(tmp_path / str(seed), seed).run(workers=None)) for seed in range(5)]
+    for rounds in zip(*splits, strict=True):
+        assert np.mean([own.ours - max(own.source_only, own.target_only or 0) for own in rounds]) > 0
+    assert np.median([first.labels_saved for first, *_ in splits]) > 32
 
 
 def test_labels_saved_are_read_off_the_curve_and_never_beyond_it(blobs):

@@ -24,7 +24,7 @@ EXPERTS = {
     "learner": "the learner that you chose",
 }
 SITE_REASONS = {
-    "labels": "its labels disagree with everything else",
+    "labels": "its labels fit the source far worse than the others'",
     "score": "it scores far below the others",
     "drift": "its rows are unlike the others'",
     "unlabelled": "it has no label",

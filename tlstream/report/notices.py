@@ -100,7 +100,8 @@ def _label_values(model: Facts) -> Iterator[Notice]:
         text = f"{count(wild, 'label', 'is/are')} set aside, as placeholders and values far out of range are."
         yield Notice("Labels", f"{text} To mend one, send the right label under the same id.")
     if suspects := [site["site"] for site in sites_to_watch(model) if site["suspect"]]:
-        yield Notice("Labels", f"The labels from {names(suspects)} disagree with everything else, and count for less.")
+        text = f"The labels from {names(suspects)} fit the source far worse than other sites' do, so teach those less."
+        yield Notice("Labels", f"{text} Check a few; if they are right, there is nothing to do.")
     for odd, usual in (model["typos"] or [])[:NAMED]:
         text = f"The class '{odd}' looks like a typo of '{usual}'."
         yield Notice("Labels", f"{text} If it is one, send the right labels under the same ids.")
