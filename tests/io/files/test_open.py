@@ -76,7 +76,7 @@ def test_every_format_gives_the_same_sample_and_the_same_shares(files, table, bl
         sample = file.sample(1000)
         schema = infer_schema(Roles(label=("label",)), [sample], [])
         shares = [matrix(schema, blocks(file, lane=lane, lanes=2)).tolist() for lane in range(2)]
-        return schema.transform(sample).tolist(), schema.label_array(schema.encode(sample).y).to_pylist(), shares
+        return schema.transform(sample).tolist(), schema.label_values(schema.encode(sample).y).tolist(), shares
 
     sample, labels, shares = found = seen(pickle.loads(pickle.dumps(files[form])))
     assert found == seen(files["parquet"])
