@@ -9,8 +9,8 @@ import numpy as np
 from numba import float32, uint32, uint64
 
 from tlstream.kernels.compiled import inlined, internal
-from tlstream.kernels.lanes import AHEAD, WIDE, prefetch
-from tlstream.kernels.panels import Parts, norm_term
+from tlstream.kernels.lanes import AHEAD, WIDE
+from tlstream.kernels.panels import Parts, norm_term, prefetch_row
 
 # ‖q‖² − 2q·s + ‖s‖² loses about 1e-7 of its largest term. Past this size in the exponent, rows are subtracted.
 FAR = 256.0
@@ -89,9 +89,7 @@ def split_basis(
     dense = _dense_columns(basis, used[: count * rbf : count // SAMPLE + 1], np.zeros(width, np.uint8), places)
     norms, lengths, firsts = np.zeros(count, np.float32), np.zeros(count, np.int64), np.zeros(STRETCH + 3, np.int64)
     for j in range(count):
-        coming = basis[0][used[min(j + AHEAD, count - 1)]]
-        prefetch(basis[1], coming)
-        prefetch(basis[2], coming)
+        prefetch_row(basis, used[min(j + AHEAD, count - 1)])
         norm, sparse = _measure(manhattan, basis, used[j], places)
         norms[j], lengths[j] = norm * rate, min(sparse if rbf and norm * rate >= -FAR else STRETCH + 1, STRETCH + 1)
         firsts[lengths[j] + 1] += 1

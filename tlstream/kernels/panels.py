@@ -7,13 +7,13 @@ panel. Wide ones get lines only for the features that the panel's own rows use.
 from typing import Any
 
 import numpy as np
-from numba import uint32, uint64
+from numba import int64, uint32, uint64
 
 from tlstream.kernels.compiled import inlined, internal
-from tlstream.kernels.lanes import LANES, aligned, aligned_matrix, spread, store
+from tlstream.kernels.lanes import AHEAD, LANES, LINE_FLOATS, aligned, aligned_matrix, prefetch, spread, store
 
 # Lines that are a power of two apart would compete for the same few sets of the cache.
-PITCH = LANES + 16
+PITCH = LANES + LINE_FLOATS
 # Up to this many features, zeroing a line for each costs less than finding out which are used.
 NARROW = 256
 
@@ -56,6 +56,15 @@ def norm_term(manhattan: bool, value: Any) -> Any:
 
 
 @inlined
+def prefetch_row(rows: Parts, row: int) -> None:
+    """Ask for the first two cache lines of a row's columns and values. The processor follows a longer row by itself."""
+    start = rows[0][row]
+    for at in (start, start + LINE_FLOATS):
+        prefetch(rows[1], at)
+        prefetch(rows[2], at)
+
+
+@inlined
 def scatter(manhattan: bool, rows: Parts, chosen: np.ndarray, panel: Panel, fixed: bool, norms: np.ndarray) -> int:
     """Fill the panel with the chosen rows, and `norms` with their L1 or squared L2 norms. Returns the lines in use."""
     starts, columns, values = rows
@@ -66,6 +75,7 @@ def scatter(manhattan: bool, rows: Parts, chosen: np.ndarray, panel: Panel, fixe
     store(norms, 0, spread(0))
     for lane in range(uint64(len(chosen))):
         row, norm = uint64(chosen[lane]), 0.0
+        prefetch_row(rows, chosen[min(int64(lane) + AHEAD, len(chosen) - 1)])
         for entry in range(uint64(starts[row]), uint64(starts[row + uint64(1)])):
             feature = uint32(columns[entry])
             if line_at[feature] == 0:

@@ -8,9 +8,13 @@ from numba import float32, float64, int32, int64, uint64
 from scipy import sparse
 
 from tlstream.kernels.compiled import CSR, INDEX, compiled, reads
-from tlstream.kernels.lanes import AHEAD, prefetch
-from tlstream.kernels.panels import Parts
+from tlstream.kernels.lanes import AHEAD, CACHE_LINE, prefetch
+from tlstream.kernels.panels import Parts, prefetch_row
 
+# The first columns of a dense row, which are prefetched. The processor follows a longer row by itself.
+PREFETCHED = 256
+# The origin is a median of fewer rows than this.
+ORIGIN_ROWS = 128
 _OUT = (int64[::1], int32[::1], float32[::1])
 
 
@@ -20,8 +24,8 @@ def _shift(
     filled = uint64(0)
     for i in range(len(chosen)):
         row, coming = X[chosen[i]], chosen[min(i + AHEAD, len(chosen) - 1)] * X.shape[1]
-        prefetch(X, coming)
-        prefetch(X, coming + min(X.shape[1] - 1, 16))
+        for at in range(0, min(X.shape[1], PREFETCHED), CACHE_LINE // X.itemsize):
+            prefetch(X, coming + at)
         for column in range(len(row)):
             value = float32(row[column] - origin[column])
             columns[filled], values[filled] = column, value
@@ -38,6 +42,7 @@ _SHIFT = {
 def _gather(rows: Parts, chosen: np.ndarray, starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> None:
     filled = uint64(0)
     for i in range(len(chosen)):
+        prefetch_row(rows, chosen[min(i + AHEAD, len(chosen) - 1)])
         for entry in range(uint64(rows[0][chosen[i]]), uint64(rows[0][chosen[i] + 1])):
             columns[filled], values[filled] = rows[1][entry], rows[2][entry]
             filled += uint64(1)
@@ -63,11 +68,11 @@ def as_matrix(X: Any) -> Any:
 
 
 def middle(X: Any) -> np.ndarray:
-    """A median of each column, from at most 127 rows.
+    """A median of each column, from evenly spaced rows.
 
     Measured from it, values near 1e9 fit in float32, and a column that mostly holds one value becomes mostly zero.
     """
-    sample, origin = X[:: X.shape[0] // 128 + 1], np.zeros(X.shape[1])
+    sample, origin = X[:: X.shape[0] // ORIGIN_ROWS + 1], np.zeros(X.shape[1])
     columns: Any = slice(None)
     if sparse.issparse(X):
         columns, counts = np.unique(sample.indices, return_counts=True)
