@@ -15,15 +15,18 @@ BLOCK = 512
 # A larger block's rows are computed when the solver comes to them, which for most rows is never. That serves problems
 # of up to LAZY_WHOLE rows in one block, and saves passes over those with MANY_ROWS or more.
 LAZY_BLOCK, LAZY_WHOLE, MANY_ROWS = 1024, 1536, 8192
-# Active rows stay laid out between passes while reading their panels back is quicker than filling them again.
-KEPT_WIDTH, KEPT_VALUES = 64, 2_000_000
+# Active rows stay laid out between passes if this share of their values is not zero, and they fit in the last cache.
+# Otherwise filling their panels again is quicker than reading them back.
+KEPT_DENSITY, KEPT_VALUES = 0.4, 2_000_000
+# Rows that are transposed at a time, because a transposed copy of a whole matrix misses the cache at every value.
+STRIP = 64
 
 
 class Gram:
-    """G = K over some of `rows`, evaluated on demand."""
+    """G = K over some of `rows`, evaluated on demand. `fixed_point` is that of `Kernel.sums`."""
 
-    def __init__(self, kernel: Kernel, rows: Rows, threads: int = 1) -> None:
-        self.kernel, self.rows, self.threads = kernel, rows, threads
+    def __init__(self, kernel: Kernel, rows: Rows, threads: int = 1, fixed_point: bool = False) -> None:
+        self.kernel, self.rows, self.threads, self.fixed_point = kernel, rows, threads, fixed_point
         self.lazy = kernel.name == "rbf" and rows.width <= NARROW
 
     def is_one_block(self, rows: int, complete: bool) -> bool:
@@ -40,24 +43,26 @@ class Gram:
             panels = self.kernel.pack(self.rows, chosen)
             if kept_norms(panels).max() * self.kernel.gamma * LOG2E <= FAR:
                 G = aligned_matrix(len(chosen), padded(len(chosen)))
-                return G, np.ones(len(chosen), bool), self.kernel.gamma, panels, *source
-        return self.block(chosen), np.zeros(len(chosen), bool), 0.0, NO_PANELS, *source
+                return G, np.append(np.full(len(chosen), -1), 0), self.kernel.gamma, panels, *source
+        return self.block(chosen), np.arange(len(chosen) + 1), 0.0, NO_PANELS, *source
 
     def block(self, chosen: np.ndarray) -> np.ndarray:
         """G[chosen, chosen], with spare columns."""
-        return self.kernel.values(self.rows, chosen, self.rows, chosen, self.threads)
+        return self.kernel.values(self.rows, chosen, self.rows, chosen, self.threads, self.fixed_point)
 
     def room(self, rows: int) -> np.ndarray:
         """The `kept` of calls to `times` that all ask about the same `rows`, if it is worth having."""
         width = self.rows.width
-        return kept_panels(rows, width) if width <= KEPT_WIDTH and rows * width <= KEPT_VALUES else NO_PANELS
+        dense = len(self.rows.parts[2]) >= KEPT_DENSITY * width * len(self.rows)
+        return kept_panels(rows, width) if dense and rows * width <= KEPT_VALUES else NO_PANELS
 
     def times(
         self, asked: np.ndarray, used: np.ndarray, weights: np.ndarray, kept: np.ndarray = NO_PANELS
     ) -> np.ndarray:
         """G[asked, used] @ weights."""
         coef = spread_over(np.zeros(len(used), np.int32), weights)
-        return self.kernel.sums(self.rows, asked, self.rows, used, coef, 1, self.threads, kept)[0, : len(asked)]
+        sums = self.kernel.sums(self.rows, asked, self.rows, used, coef, 1, self.threads, kept, self.fixed_point)
+        return sums[0, : len(asked)]
 
 
 class TaskGram(Gram):
@@ -77,9 +82,8 @@ class TaskGram(Gram):
         self, asked: np.ndarray, used: np.ndarray, weights: np.ndarray, kept: np.ndarray = NO_PANELS
     ) -> np.ndarray:
         coef = spread_over(self.tasks[used], weights)
-        by_task = self.kernel.sums(self.rows, asked, self.rows, used, coef, self.tasks.max() + 1, kept=kept)[
-            :, : len(asked)
-        ]
+        sums = self.kernel.sums(self.rows, asked, self.rows, used, coef, self.tasks.max() + 1, kept=kept)
+        by_task = sums[:, : len(asked)]
         return self.shared * by_task.sum(axis=0, dtype=np.float64) + by_task[self.tasks[asked], np.arange(len(asked))]
 
 
@@ -115,9 +119,8 @@ class ClassGram(Gram):
         G[:cut, :cut], G[cut:, cut:size], G[:, size:] = self._within(chosen[:cut]), self._within(chosen[cut:]), 0
         between = self._values(chosen[:cut], chosen[cut:])
         G[:cut, cut:size] = between
-        for start in range(0, cut, 64):
-            # A strip at a time, because a transposed copy of the whole misses the cache at every value.
-            strip = between[start : start + 64]
+        for start in range(0, cut, STRIP):
+            strip = between[start : start + STRIP]
             G[cut:, start : start + len(strip)] = strip.T
         return G
 

@@ -55,9 +55,7 @@ def undone_on_error(*objects: Any) -> Iterator[None]:
 
 def features(estimator: Any, X: Any) -> Any:
     """Finite rows with the columns that `estimator` was fitted on."""
-    # scikit-learn's checks take longer than predicting a row, and could find nothing wrong with such an array.
-    plain = type(X) is np.ndarray and X.dtype in _FLOATS and X.size and not hasattr(estimator, "feature_names_in_")
-    if plain and X.shape[1:] == (getattr(estimator, "n_features_in_", None),):
+    if _is_plain(estimator, X):
         return finite(X)
     with one_line_errors():
         return finite(validate_data(estimator, X, reset=False, **_FORMAT))
@@ -65,11 +63,19 @@ def features(estimator: Any, X: Any) -> Any:
 
 def labelled(estimator: Any, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[Any, np.ndarray, Any]:
     """Checked rows, class labels and weights (or None). With `reset`, `estimator` takes note of the columns."""
-    with one_line_errors():
-        X, y = validate_data(estimator, X, y, reset=reset, **_FORMAT)
+    plain_labels = type(y) is np.ndarray and y.dtype.kind in "biuU"
+    if reset or not (plain_labels and _is_plain(estimator, X) and y.shape == X.shape[:1]):
+        with one_line_errors():
+            X, y = validate_data(estimator, X, y, reset=reset, **_FORMAT)
     check_class_labels(y)
     weights = None if sample_weight is None else checked_weights(sample_weight, len(y))
     return finite(X), y, weights
+
+
+def _is_plain(estimator: Any, X: Any) -> bool:
+    """Whether scikit-learn's checks, which take longer than predicting a row, could find nothing wrong with `X`."""
+    plain = type(X) is np.ndarray and X.dtype in _FLOATS and X.size and not hasattr(estimator, "feature_names_in_")
+    return bool(plain) and X.shape[1:] == (getattr(estimator, "n_features_in_", None),)
 
 
 def check_class_labels(y: np.ndarray) -> None:

@@ -20,6 +20,8 @@ RESERVE = 0.3
 ROUGH_TOL, RECALL_TOL, STREAM_TOL = 1.0, 0.4, 0.2
 # A pool this small is solved to scikit-learn's precision, which costs next to nothing.
 SMALL_POOL, EXACT_TOL = 1000, 1e-3
+# In a larger one, fixed-point arithmetic may add this share of `tol` to the decision values, as a standard deviation.
+NOISE_SHARE = 0.25
 # The first subset is solved from nothing, which costs most for each row. The largest bounds the memory.
 FIRST_ROWS_PER_CLASS, LARGEST_SUBSET = 1000, 32_768
 # A class with fewer rows than this in the first subset has some moved there.
@@ -101,8 +103,10 @@ class Learner:
                 break
             self.surprises = np.zeros(len(counts))
             if len(self.archive):
+                # Drained first, because the rows that this solve archives have just been judged.
+                archived = self.archive.drain()
                 self._solve_and_prune(touched, threads, max(self.tol, RECALL_TOL))
-                self._admit(self.archive.drain(), threads)
+                self._admit(archived, threads)
             touched, tol = machines.present, self.tol if len(machines.pool) > SMALL_POOL else min(self.tol, EXACT_TOL)
         self._solve_and_prune(touched, threads, tol)
 
@@ -122,6 +126,9 @@ class Learner:
         # Until a second class comes the pool is empty, and the archive can have its room.
         idle = 2 * self.budget if np.count_nonzero(self.machines.present) < 2 else 0
         return min(max(2 * self.budget, FEWEST_ARCHIVED), MOST_ARCHIVED) + idle
+
+    def _noise(self) -> float:
+        return NOISE_SHARE * self.tol if len(self.machines.pool) > SMALL_POOL else 0.0
 
     def _support_sizes(self) -> np.ndarray:
         return np.bincount(self.machines.pool.labels[self.machines.support], minlength=len(self.machines.present))
@@ -150,7 +157,7 @@ class Learner:
     def _admit(self, examples: Examples, threads: int) -> np.ndarray:
         """Send each row to its place, and return the mask of the classes that gained rows in the pool."""
         machines = self.machines
-        sums = machines.evaluate(examples, threads)
+        sums = machines.evaluate(examples, threads, noise=self._noise())
         margins = machines.margins(sums, examples.labels)
         safe = margins >= 1 + RESERVE
         self.archive.add(examples, np.flatnonzero(safe), self.rng)
@@ -172,12 +179,12 @@ class Learner:
         machines = self.machines
         if not touched.any():
             return
-        machines.solve(touched, tol, threads)
+        machines.solve(touched, tol, threads, self._noise())
         while np.count_nonzero(machines.support) > self.budget:
             while (excess := int(machines.support.sum()) - int(SHED_TO * self.budget)) > 0:
                 lost = shed(machines, excess, self.rng, threads)
                 self.shunned.add(lost, np.arange(len(lost)), self.rng)
-            machines.solve(machines.present, tol, threads)
+            machines.solve(machines.present, tol, threads, self._noise())
         support = machines.support
         margins = np.where(support, -np.inf, machines.margins(machines.sums, machines.pool.labels))
         stay = margins < self._margin_limit(margins, int(support.sum()))

@@ -14,12 +14,16 @@ from tlstream.kernels.panels import Parts
 from tlstream.kernels.rows import Rows
 from tlstream.methods.svm.examples import Examples
 from tlstream.methods.svm.gram import ClassGram, Gram
+from tlstream.methods.svm.pairs import lower_to_worst, solve_pairs
 from tlstream.methods.svm.solver import balance, optimise
 
 # The bias of a class against itself, or against a class that has no rows yet: a win that no kernel sum overturns.
 CERTAIN_WIN = 1e9
-# For a few rows at a time, as a server sends them, many support vectors are kept packed if that takes little room.
-FEW_ROWS, MANY_VECTORS, PACKED_VALUES = 16, 512, 4_000_000
+# For a few rows at a time, as a server sends them, the support vectors are kept packed if that takes little room, and
+# they and the pairs are many. Their coefficients are dense up to DENSE_PAIRS pairs.
+FEW_ROWS, MANY_VECTORS, PACKED_VALUES, DENSE_PAIRS = 16, 512, 4_000_000, 10
+# With many classes, the kernel matrix of a pool this small (4 MB) serves all pairs.
+MANY_CLASSES, ONE_MATRIX_ROWS = 6, 1024
 # Rows are scored in halves while their pairwise values would pass this many.
 MOST_PAIRWISE = 8_000_000
 Pair = tuple[int, int, slice]
@@ -64,9 +68,11 @@ class Machines:
         """y·f(x) against each row's strongest rival."""
         return (sums + self.bias.take(labels, 1)).min(axis=0)
 
-    def evaluate(self, examples: Examples, threads: int, alpha: np.ndarray | None = None) -> np.ndarray:
+    def evaluate(
+        self, examples: Examples, threads: int, alpha: np.ndarray | None = None, noise: float = 0.0
+    ) -> np.ndarray:
         """The `sums` of other rows. Each kernel value is computed once, and serves every pair that needs it."""
-        alpha = self.alpha if alpha is None else alpha
+        alpha, fixed_point = self.alpha if alpha is None else alpha, self._may_round(noise)
         sums = np.zeros((len(alpha), len(examples)), np.float32)
         owners, own, rivals, values = self._entries(alpha)
         for label in np.flatnonzero(self.present) if len(owners) else ():
@@ -77,7 +83,9 @@ class Machines:
                 used, coef = _by_row(
                     owners[at], np.where(ours, rivals[at], own[at]), np.where(ours, 1, -1) * values[at]
                 )
-                found = self.kernel.sums(examples.rows, asked, self.pool.rows, used, coef, len(alpha), threads)
+                found = self.kernel.sums(
+                    examples.rows, asked, self.pool.rows, used, coef, len(alpha), threads, fixed_point=fixed_point
+                )
                 for rival, line in enumerate(found):
                     sums[rival][asked] = line[: len(asked)]
         return sums
@@ -110,11 +118,17 @@ class Machines:
             alpha[rivals, members] = np.abs(theta)
         self._set(pool, alpha, self.sums + self.evaluate(pool, threads, alpha - self.alpha))
 
-    def solve(self, touched: np.ndarray, tol: float, threads: int) -> None:
-        """Optimise every pair that has a class in the mask `touched`."""
+    def solve(self, touched: np.ndarray, tol: float, threads: int, noise: float = 0.0) -> None:
+        """Optimise every pair that has a class in the mask `touched`. Rounding may add `noise` to the sums."""
         alpha, sums, bias = self.alpha.copy(), self.sums.copy(), self.bias.copy()
-        shared, bounds = ClassGram(self.kernel, self.pool.rows, self.pool.labels, threads), self.C * self.pool.weights
-        gram = shared if shared.pays() else Gram(self.kernel, self.pool.rows, threads)
+        rows, labels, bounds = self.pool.rows, self.pool.labels, self.C * self.pool.weights
+        if len(touched) >= MANY_CLASSES and 0 < len(rows) <= ONE_MATRIX_ROWS:
+            order, touched = np.argsort(labels, kind="stable"), touched.copy()
+            edges = np.searchsorted(labels[order], np.arange(len(touched) + 1))
+            K = Gram(self.kernel, rows, threads).block(np.arange(len(rows)))
+            solve_pairs(K, order, edges, bounds, tol, touched, alpha, sums, bias)
+        shared = ClassGram(self.kernel, rows, labels, threads)
+        gram = shared if shared.pays() else Gram(self.kernel, rows, threads, self._may_round(noise))
         flat_alpha, flat_sums = alpha.reshape(-1), sums.reshape(-1)
         for members, rivals, signs, pairs in self._pairs(touched):
             at, box = rivals * len(bounds) + members, signs * bounds[members]
@@ -130,7 +144,7 @@ class Machines:
     def pairwise(self, rows: Rows) -> np.ndarray:
         """The decision values (pairs × rows) of the pairs (0, 1), (0, 2), ..., in favour of the first class."""
         used, coef, offsets = self._expansion
-        if len(rows) <= FEW_ROWS and len(used) > MANY_VECTORS and len(used) * rows.width < PACKED_VALUES:
+        if len(rows) <= FEW_ROWS and len(used) + len(offsets) > MANY_VECTORS and len(used) * rows.width < PACKED_VALUES:
             packed, weights = self._packed
             return weights @ self.kernel.values_of_packed(packed, rows)[:, : len(used)].T + offsets[:, None]
         found = self.kernel.sums(rows, np.arange(len(rows)), self.pool.rows, used, coef, len(offsets))
@@ -142,14 +156,11 @@ class Machines:
         if len(rows) > LANES and len(rows) * classes**2 > MOST_PAIRWISE:
             halves = np.array_split(np.arange(len(rows)), 2)
             return np.concatenate([self.scores(rows.take(half)) for half in halves], axis=1)
-        pairwise, start = self.pairwise(rows), 0
+        pairwise = self.pairwise(rows)
         if classes == 2:
             return np.concatenate((pairwise, -pairwise))
         scores = np.full((classes, len(rows)), CERTAIN_WIN)
-        for first in range(classes - 1):
-            later = pairwise[start : (start := start + classes - 1 - first)]
-            np.minimum(scores[first], later.min(axis=0), out=scores[first])
-            np.minimum(scores[first + 1 :], -later, out=scores[first + 1 :])
+        lower_to_worst(np.ascontiguousarray(pairwise), scores)
         return scores
 
     def hyperplanes(self) -> np.ndarray:
@@ -169,7 +180,13 @@ class Machines:
     def _packed(self) -> tuple[np.ndarray, Any]:
         used, coef, offsets = self._expansion
         weights = sparse.csr_array(coef[::-1], shape=(len(used), len(offsets))).T.tocsr()
-        return self.kernel.pack(self.pool.rows.take(used)), weights.toarray() if len(offsets) <= 10 else weights
+        return self.kernel.pack(self.pool.rows.take(used)), weights.toarray() if len(
+            offsets
+        ) <= DENSE_PAIRS else weights
+
+    def _may_round(self, noise: float) -> bool:
+        """Whether fixed point keeps the standard deviation of the sums' errors within `noise`."""
+        return noise > 0 and self.kernel.rounding_error(self.pool.rows, self.C * self.pool.weights) <= noise
 
     def _entries(self, alpha: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Pool row, its class, the rival class and the value of each non-zero α, by row."""
@@ -178,6 +195,8 @@ class Machines:
 
     def _pairs(self, touched: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, list[Pair]]]:
         """The pairs with the same first class, end to end: pool rows, their rivals, y (+1 if first), and the pairs."""
+        if not touched.any():
+            return
         labels = self.pool.labels
         members = {label: np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels)).tolist()}
         for first, ours in members.items():

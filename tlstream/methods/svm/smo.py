@@ -14,12 +14,22 @@ from tlstream.kernels.tiles import rbf_row
 
 # Finite, because a tag in the low bits of infinity would make it NaN.
 BLOCKED = 1e30
+# A larger gradient counts as an overflow, since it could be taken for `BLOCKED`.
+LARGEST_GRADIENT = BLOCKED / 1e6
 # Violators are ranked by a histogram of this many bins, which is much quicker than a sort.
 BINS = 256
 # A block takes at most this many steps for each row before its float32 gradients are renewed.
 SWEEPS = 50
 # Rows within this share of the widest violation of violating may join a block too.
 NEAR = 0.05
+# A whole problem is solved to this share of the tolerance, so that rounding does not leave it just outside.
+INSIDE = 0.8
+# Curvature counts as at least this share of the largest diagonal value, which is about float32's rounding of it.
+FLATTEST = 1e-6
+# A step that gets this share of the way to a bound lands on it.
+ARRIVED = 1 - 1e-12
+# Tags in subnormal numbers would be slow, so a gap and a gain are raised by these.
+LEAST_GAP, LEAST_GAIN = 1e-20, 1e-30
 
 Dual = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]
 """θ, g, lower, upper, ε."""
@@ -27,8 +37,12 @@ Levels = tuple[float, float, float]
 """The highest rise, the lowest fall and the bias."""
 DUAL = types.Tuple((float64[::1], float64[::1], reads(float64), reads(float64), float64))
 Matrix = tuple[np.ndarray, np.ndarray, float, np.ndarray, Parts, np.ndarray]
-"""A block's matrix, which of its rows are still to be computed, and `rbf_row`'s γ, panels, rows and row numbers."""
-MATRIX = types.Tuple((float32[:, ::1], boolean[::1], float64, float32[:, ::1], CSR, INDEX))
+"""A block's matrix, its `lines`, and `rbf_row`'s γ, panels, rows and row numbers.
+
+`lines` says where each row of the matrix is, or −1 until it is computed, and ends with the number of lines in use.
+Rows lie in the order of their first use, so the few that a solve needs stay in the cache.
+"""
+MATRIX = types.Tuple((float32[:, ::1], int64[::1], float64, float32[:, ::1], CSR, INDEX))
 
 
 @njit(inline="always")
@@ -47,7 +61,7 @@ def survey(dual: Dual, rises: np.ndarray, falls: np.ndarray) -> Levels:
     theta, g, lower, upper, epsilon = dual
     finite = True
     for i in range(len(theta)):
-        finite &= abs(g[i]) < BLOCKED / 1e6
+        finite &= abs(g[i]) < LARGEST_GRADIENT
         rises[i] = g[i] + _rise(theta[i], upper[i], epsilon)
         falls[i] = g[i] + _fall(theta[i], lower[i], epsilon)
     if not finite:
@@ -69,20 +83,22 @@ def survey(dual: Dual, rises: np.ndarray, falls: np.ndarray) -> Levels:
 def _worst(values: np.ndarray, first: float, last: float, taken: np.ndarray, block: np.ndarray, filled: int) -> int:
     """Fill `block` with the rows whose values are nearest `first` and short of `last`, ranked by a histogram."""
     scale = BINS / (last - first)
-    counts, ranks = np.zeros(BINS + 1, np.int64), np.empty(len(values), np.uint32)
+    counts, found = np.zeros(BINS, np.int64), np.uint64(0)
+    rows, ranks = np.empty(len(values), np.uint32), np.empty(len(values), np.uint32)
     for i in range(len(values)):
         rank = (values[i] - first) * scale
-        ranks[i] = np.uint32(max(rank, 0.0) if (rank < BINS) & ~taken[i] else BINS)
-    for rank in ranks:
-        counts[rank] += 1
+        rows[found], ranks[found] = i, np.uint32(min(max(rank, 0.0), BINS))
+        found += np.uint64((rank < BINS) & ~taken[i])
+    for k in range(found):
+        counts[ranks[k]] += 1
     edge, spare = 0, len(block) - filled
     while edge < BINS - 1 and counts[edge] < spare:
         spare -= counts[edge]
         edge += 1
-    for i in range(len(values)):
-        if ranks[i] <= edge and (ranks[i] < edge or spare > 0):
-            spare -= ranks[i] == edge
-            block[filled], taken[i] = i, True
+    for k in range(found):
+        if ranks[k] <= edge and (ranks[k] < edge or spare > 0):
+            spare -= ranks[k] == edge
+            block[filled], taken[rows[k]] = rows[k], True
             filled += 1
     return filled
 
@@ -106,11 +122,14 @@ def choose(rises: np.ndarray, falls: np.ndarray, levels: Levels, before: np.ndar
 
 
 @inlined
-def _compute(matrix: Matrix, t: int) -> None:
-    G, missing, gamma, panels, rows, members = matrix
-    if missing[t]:
-        rbf_row(gamma, panels, rows, members[t], G[t])
-        missing[t] = False
+def _row_start(matrix: Matrix, t: int) -> int:
+    """The flat position of the matrix's row t, which is computed if it is missing."""
+    G, lines, gamma, panels, rows, members = matrix
+    if lines[t] < 0:
+        rbf_row(gamma, panels, rows, members[t], G[lines[-1]])
+        lines[t] = lines[-1]
+        lines[-1] += 1
+    return lines[t] * G.shape[1]
 
 
 @compiled(DUAL, INDEX, MATRIX, float64, float64, boolean, int64[::1], float32[::1])
@@ -129,51 +148,49 @@ def solve_block(
     If the block is the `whole` problem, g is brought up to date too.
     """
     theta, gradient, lower, upper, epsilon = dual
-    G, missing = matrix[:2]
+    G, lines = matrix[:2]
     size, width = G.shape
     g, rise, fall, diagonal = aligned(width), aligned(width), aligned(width), aligned(width)
-    before, largest = np.empty(size), 1e-30
+    before, largest = np.empty(size), LEAST_GAIN
     for t in range(width):
         g[t], rise[t], fall[t], diagonal[t] = 0, -BLOCKED, BLOCKED, 0
     for t in range(size):
         row = block[t]
         # Measured from the bias, the gradients that matter are small, and float32 resolves them.
-        before[t], g[t], diagonal[t] = theta[row], gradient[row] - bias, 1 if missing[t] else G[t, t]
+        before[t], g[t], diagonal[t] = theta[row], gradient[row] - bias, 1 if lines[t] < 0 else G[lines[t], t]
         rise[t], fall[t] = _rise(theta[row], upper[row], epsilon), _fall(theta[row], lower[row], epsilon)
         largest = max(largest, abs(diagonal[t]))
-    flattest = 1e-6 * largest
+    flattest = FLATTEST * largest
 
-    i, j, step, steps = 0, 0, 0.0, 0
-    _compute(matrix, 0)
+    step, steps = 0.0, 0
+    row_i = row_j = _row_start(matrix, 0)
     while steps < SWEEPS * size:
         best = spread(-BLOCKED)
         for t in range(0, width, LANES):
-            now = fma(load(G, j * width + t) - load(G, i * width + t), step, load(g, t))
+            now = fma(load(G, row_j + t) - load(G, row_i + t), step, load(g, t))
             store(g, t, now)
             best = larger(tagged(now + load(rise, t), t), best)
         i = best_tag(best)
         if i >= size:
             break
-        _compute(matrix, i)
-        top = g[i] + rise[i]
+        row_i, top = _row_start(matrix, i), g[i] + rise[i]
         best, widest = spread(0), spread(0)
         for t in range(0, width, LANES):
             gap = larger(top - (load(g, t) + load(fall, t)), 0)
-            curve = larger(fma(load(G, i * width + t), -2, load(diagonal, t) + diagonal[i]), flattest)
-            widest = larger(tagged(gap + 1e-20, t), widest)
-            best = larger(tagged(fma(gap, gap / curve, 1e-30), t), best)
+            curve = larger(fma(load(G, row_i + t), -2, load(diagonal, t) + diagonal[i]), flattest)
+            widest = larger(tagged(gap + LEAST_GAP, t), widest)
+            best = larger(tagged(fma(gap, gap / curve, LEAST_GAIN), t), best)
         j, far = best_tag(best), best_tag(widest)
         if j >= size or not top - (g[far] + fall[far]) > tol:
             break
-        _compute(matrix, j)
-        a, b = block[i], block[j]
+        row_j, a, b = _row_start(matrix, j), block[i], block[j]
         # A step stops at zero, where the slope of ε|θ| changes.
         ceiling = min(upper[a], 0.0) if theta[a] < 0 and epsilon > 0 else upper[a]
         floor = max(lower[b], 0.0) if theta[b] > 0 and epsilon > 0 else lower[b]
-        free_step = (top - (g[j] + fall[j])) / max(diagonal[i] + diagonal[j] - 2 * G[i, j], flattest)
+        free_step = (top - (g[j] + fall[j])) / max(diagonal[i] + diagonal[j] - 2 * G[lines[i], j], flattest)
         step = min(free_step, ceiling - theta[a], theta[b] - floor)
-        theta[a] = ceiling if step >= (ceiling - theta[a]) * (1 - 1e-12) else theta[a] + step
-        theta[b] = floor if step >= (theta[b] - floor) * (1 - 1e-12) else theta[b] - step
+        theta[a] = ceiling if step >= (ceiling - theta[a]) * ARRIVED else theta[a] + step
+        theta[b] = floor if step >= (theta[b] - floor) * ARRIVED else theta[b] - step
         rise[i], fall[i] = _rise(theta[a], upper[a], epsilon), _fall(theta[a], lower[a], epsilon)
         rise[j], fall[j] = _rise(theta[b], upper[b], epsilon), _fall(theta[b], lower[b], epsilon)
         steps += 1
@@ -188,7 +205,7 @@ def solve_block(
         g[:] = 0
         for k in range(count):
             for t in range(0, width, LANES):
-                store(g, t, fma(load(G, moved[k] * width + t), changes[k], load(g, t)))
+                store(g, t, fma(load(G, lines[moved[k]] * width + t), changes[k], load(g, t)))
         for t in range(size):
             gradient[t] -= g[t]
     return count, steps

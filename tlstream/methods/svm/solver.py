@@ -15,16 +15,17 @@ from sklearn.exceptions import ConvergenceWarning
 
 from tlstream.errors import InputError
 from tlstream.kernels.kernel import Kernel
+from tlstream.kernels.panels import NO_PANELS
 from tlstream.kernels.rows import Rows, as_matrix
 from tlstream.methods.svm.gram import Gram, TaskGram
-from tlstream.methods.svm.smo import Dual, Levels, choose, solve_block, survey
+from tlstream.methods.svm.smo import INSIDE, Dual, Levels, choose, solve_block, survey
 
 # A block is solved, and the resting rows are woken, once the widest violation has shrunk this many times.
 BLOCK_PROGRESS, WAKE_PROGRESS = 30, 6
-# A block is solved to this share of the tolerance, so that rounding does not leave it just outside.
-INSIDE = 0.8
+# A block among others is solved to this share of the tolerance, since the next ones will disturb it.
+BLOCK_INSIDE = 0.6
 # Rows on a bound stay active within this share of the widest violation.
-SLACK = 0.05
+SLACK = 0.01
 # The cap on steps. It is far above what a well-scaled problem takes, and only ends the hopeless ones.
 STEPS_PER_ROW, FEWEST_ROWS = 2000, 1000
 # What a step costs in kernel values, and a block in steps.
@@ -113,7 +114,7 @@ def _descend(gram: Gram, members: np.ndarray, dual: Dual, tol: float, steps: int
     rises, falls = np.empty(len(g)), np.empty(len(g))
     moved, changes = np.empty(len(g), np.int64), np.empty(len(g), np.float32)
     block, matrix = np.arange(len(g) if whole else 0), None
-    kept = gram.room(0 if whole else len(g))
+    kept = NO_PANELS if whole else gram.room(len(g))
     while True:
         top, bottom, bias = levels = survey(dual, rises, falls)
         if steps <= 0 or not top - bottom > tol:
@@ -124,11 +125,12 @@ def _descend(gram: Gram, members: np.ndarray, dual: Dual, tol: float, steps: int
         else:
             before, block = block, np.empty(gram.block_size(len(g)), np.int64)
             block = block[: choose(rises, falls, levels, before, block)]
-            goal = max(INSIDE * tol, (top - bottom) / BLOCK_PROGRESS)
+            goal = max(BLOCK_INSIDE * tol, (top - bottom) / BLOCK_PROGRESS)
+            del matrix  # so that the next one takes its memory, which is still in the cache
             matrix = gram.matrix(members[block])
             count, spent = solve_block(dual, block, matrix, bias, goal, False, moved, changes)
             g -= gram.times(members, members[moved[:count]], changes[:count], kept)
-        if not count and not np.isfinite(matrix[0][~matrix[1]]).all():
+        if not count and not np.isfinite(matrix[0][: matrix[1][-1]]).all():
             raise InputError(OVERFLOW)
         # The passes over the block and the gradients count too, so that the cap on steps is a cap on time.
         steps = steps - spent - len(g) * count // VALUES_PER_STEP - STEPS_PER_BLOCK if count else 0
