@@ -34,6 +34,18 @@ def test_a_sheet_reads_as_its_table_under_its_own_row_numbers(contents):
     assert found[5] == dict(zip(HEADER, ["1", "1.234", "2024-01-02 03:00:00", "30:00:00", "TRUE"], strict=True))
 
 
+@pytest.mark.parametrize("options", [{}, {"decimal": ","}])
+def test_numbers_held_as_text_may_have_decimal_commas_beside_true_numbers(contents, options):
+    book = workbook(one=[["text", "number"], ["403,25", 1.234], ["1.200,5", 2.5], ["7,125", 3.125]])
+    rows = [list(row.values()) for row in contents(book, "a.xlsx", **options)[0].values()]
+    assert rows == [["403.25", "1.234"], ["1200.5", "2.5"], ["7.125", "3.125"]]
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_json_array_is_read_under_the_name_of_json_lines(contents, indent):
+    assert contents(json.dumps([{"a": 1}, {"a": 2}], indent=indent), "a.jsonl") == ({1: {"a": 1}, 2: {"a": 2}}, [])
+
+
 def test_of_several_sheets_the_first_is_read_and_the_option_is_named(contents, caplog):
     book = workbook(north=[["a", "b"], [1, 2]], south=[["a", "b"], [3, 4]])
     assert contents(book, "a.xlsx")[0] == {2: {"a": "1", "b": "2"}}

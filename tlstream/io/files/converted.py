@@ -7,11 +7,15 @@ import json
 import logging
 from abc import abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
+
+import pyarrow as pa
 
 from tlstream.errors import InputError
 from tlstream.io.files import lines, text
 from tlstream.io.files.delimited.file import DelimitedFile
+from tlstream.io.files.delimited.numerals import decimal_mark, mostly_figures, with_points
 from tlstream.io.files.jsonl import JsonLinesFile
 from tlstream.io.files.location import Location
 from tlstream.io.files.options import ReadOptions
@@ -19,6 +23,9 @@ from tlstream.tables.encoders import durations
 from tlstream.tables.limits import MAX_WHOLE_FILE_BYTES
 
 log = logging.getLogger("tlstream")
+
+_SNIFFED_ROWS = 200
+"""Enough to meet a number whose decimal mark leaves no doubt."""
 
 
 class Converted(text.TextFile):
@@ -68,9 +75,9 @@ class WorkbookFile(Converted, DelimitedFile):
     """One sheet of an Excel or OpenDocument workbook. A position is a row's number in the sheet."""
 
     def __init__(self, location: Location, options: ReadOptions, turn: int) -> None:
-        self.location, self.sheet = location, options.sheet
+        self.location, self.sheet, self.text_decimal = location, options.sheet, options.decimal
         made = self._text()
-        options = options.model_copy(update={"delimiter": ",", "decimal": options.decimal or ".", "encoding": "utf-8"})
+        options = options.model_copy(update={"delimiter": ",", "decimal": ".", "encoding": "utf-8"})
         super().__init__(location, options, turn, made[: lines.HEAD_BYTES], len(made) <= lines.HEAD_BYTES)
 
     def _convert(self, content: bytes) -> bytes:
@@ -83,6 +90,8 @@ class WorkbookFile(Converted, DelimitedFile):
             raise InputError(f"cannot read {self.location.label} as a workbook: {error}") from None
         # A margin of empty columns is none of the table's.
         margin = min((next(at for at, cell in enumerate(row) if cell != "") for row in rows if any(row)), default=0)
+        for place in range(len(rows[0]) if rows else 0):
+            _replace_decimal_commas(rows, place, self.text_decimal)
         csv.writer(made := io.StringIO()).writerows(map(_cell, row[margin:]) for row in rows)
         return made.getvalue().encode()
 
@@ -105,6 +114,20 @@ class WorkbookFile(Converted, DelimitedFile):
 
 def _loaded(workbook: Any, sheet: str) -> Any:
     return workbook.get_sheet_by_name(sheet, load_merged_cells=False)
+
+
+def _replace_decimal_commas(rows: list[list[Any]], place: int, decimal: str | None) -> None:
+    """Numbers that a column holds as text may have decimal commas, whereas those held as numbers are given points."""
+    top = [cell for row in rows[:_SNIFFED_ROWS] if isinstance(cell := row[place], str)]
+    if not mostly_figures(top):
+        return
+    with suppress(InputError):  # 1,234 alone stays thousands.
+        decimal = decimal or decimal_mark({"": top}, ",", "")
+    if decimal == ",":
+        written = [row for row in rows if isinstance(row[place], str)]
+        cells = with_points(pa.array([row[place] for row in written]), decimal)
+        for row, cell in zip(written, cells.to_pylist(), strict=True):
+            row[place] = cell
 
 
 def _cell(value: Any) -> Any:

@@ -116,7 +116,9 @@ def _open_text(location: Location, options: ReadOptions, turn: int) -> FileInput
     top = list(islice((line for line in found if line and not line.startswith(b"#")), _SNIFFED_LINES))
     if not head.strip():
         return None
-    if re.match(rb"\s*\[\s*[{\]]", head) and location.suffix not in (".jsonl", ".ndjson"):
+    # In JSON Lines, an array that is only the first of the lines is a bad row.
+    first_of_lines = location.suffix in (".jsonl", ".ndjson") and len(top) > 1 and top[0].endswith(b"]")
+    if re.match(rb"\s*\[\s*[{\]]", head) and not first_of_lines:
         return converted.JsonArrayFile(location, options, turn)
     if len(head) > MAX_RECORD_BYTES and not re.search(rb"[\r\n]", head[:MAX_RECORD_BYTES]):
         raise InputError(f"{location.label} has a first line of more than {MAX_RECORD_BYTES >> 20} MiB, the limit")
