@@ -24,6 +24,8 @@ DRAIN_SECONDS = 20
 """Under the 30 that Kubernetes allows between SIGTERM and SIGKILL."""
 KEEP_ALIVE_SECONDS = 75
 """Longer than a load balancer's usual 60, or it would send requests down connections that are closing."""
+CONNECTION_SECONDS = 60
+"""A connection stays with the worker that accepted it. Renewing them gives an idle or replaced worker its share."""
 WORKER_START_SECONDS = 120
 """A worker that is silent for this long is replaced. On a busy machine, its imports alone can take many seconds."""
 
@@ -76,6 +78,7 @@ def web_server(app: Callable[[], ASGIApp], workers: int = 1) -> uvicorn.Server:
         server_header=False,
         headers=[("X-Content-Type-Options", "nosniff")],
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        limit_connection_max_age=CONNECTION_SECONDS if workers > 1 else None,
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
     return uvicorn.Server(settings)

@@ -189,7 +189,7 @@ def words(column: Column) -> tuple[list[str], np.ndarray]:
     """A column's distinct values as trimmed text, and each row's place among them. The last, "", stands for null."""
     array = plain(column)
     distinct = (array if pa.types.is_integer(array.type) else text(array)).dictionary_encode()
-    return [*(str(word).strip() for word in distinct.dictionary.to_pylist()), ""], codes(distinct)
+    return [*map(str.strip, map(str, distinct.dictionary.to_pylist())), ""], codes(distinct)
 
 
 def by_word(column: Column, read: Callable[[str], float]) -> np.ndarray:

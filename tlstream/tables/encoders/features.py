@@ -128,10 +128,12 @@ class Features:
         """The wanted columns of `match` begin with the `inputs`."""
         count, bounds = len(self.numbers.names), self._bounds
         tally = Tally(np.ones(cells.rows, bool), {}, dict.fromkeys(self.inputs, 0))
-        X = self._numbers(cells, match, tally)
+        block = self._numbers(cells, match, tally)
         if self.others:
-            X, block = np.empty((cells.rows, bounds[-1] + len(self.spans))), X
+            X = np.empty((cells.rows, bounds[-1] + len(self.spans)))
             X[:, :count] = block
+        else:
+            X = block.astype(float, copy=False)
         if self._coded:
             X[:, self._code_places] = self._codes(cells, match, tally).T
         for number, other, places in self._filled:
@@ -168,6 +170,7 @@ class Features:
         return parsed
 
     def _numbers(self, cells: Cells, match: Match, tally: Tally) -> np.ndarray:
+        """The numeric columns, in the narrowest type that holds them all, with NaN for a gap or a bad value."""
         numbers, count = self.numbers, len(self.numbers.names)
         if not count or not cells.rows:
             return np.empty((cells.rows, count))
@@ -177,21 +180,20 @@ class Features:
             if place not in cells.numeric
         }
         block = cells.matrix(match.sole[:count], parsed)
-        X = block.astype(float, copy=False)
         if block.dtype.kind != "f" or (block.min() >= -MAX_MAGNITUDE and block.max() <= MAX_MAGNITUDE):
             tally.featureless[:] = False
-            return X
+            return block
         odd = np.flatnonzero(~(np.abs(block) <= MAX_MAGNITUDE))
         rows = odd // count
         places, gaps = odd - rows * count, np.isnan(block.take(odd))
         if not gaps.all():
-            X.put(odd, np.nan)
+            block.put(odd, np.nan)
             for row, place in zip(rows[~gaps].tolist(), places[~gaps].tolist(), strict=True):
                 tally.bad.setdefault(row, f"{numbers.names[place]!r} {numbers.fault}")
             rows, places = rows[gaps], places[gaps]
-        tally.featureless &= np.bincount(rows, minlength=len(X)) == count
+        tally.featureless &= np.bincount(rows, minlength=len(block)) == count
         tally.missing.update(zip(numbers.names, np.bincount(places, minlength=count).tolist(), strict=True))
-        return X
+        return block
 
     def describe(self, X: Matrix, sites: Iterable[str]) -> dict[str, pa.Array]:
         bounds = self._bounds
