@@ -34,3 +34,16 @@ def test_a_bad_request_fails_alone_and_is_called_row_zero(model, rows):
     assert first == last and first["id"] == "0" and named["id"] == str(2**63 + 1)
     assert all(isinstance(error, InputError) and str(error).startswith("row 0") for error in (huge, text))
     assert "no column 'width'" in str(misspelt)
+
+
+def test_a_request_that_is_cancelled_leaves_the_rest_of_its_batch_answered(model, rows):
+    served, records = Served(1, model), rows.to_pylist()[:3]
+
+    async def ask():
+        batcher = Batcher()
+        first, *others = (asyncio.create_task(batcher.answer(served, record, None)) for record in records)
+        await asyncio.sleep(0)
+        first.cancel()
+        return [*await asyncio.gather(*others), await batcher.answer(served, records[0], None)]
+
+    assert asyncio.run(ask()) == [as_records(served.answer([record]))[0] for record in (*records[1:], records[0])]

@@ -4,6 +4,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.serving.statuses import job_status
+from tlstream.query.status import status as read_status
 from tlstream.store.parts import pack
 from tlstream.store.store import Store
 from tlstream.store.writer import Writer
@@ -72,3 +73,12 @@ def test_what_is_unknown_has_no_sample(serve, tmp_path):
     found = scrape(serve(tmp_path))
     assert found["store_readable",] == 0
     assert not {("version",), ("serving_version",), ("job_heartbeat_timestamp_seconds",)} & set(found)
+
+
+def test_the_made_up_status_of_these_tests_has_only_fields_that_a_real_job_has(first_plant):
+    made_up, real = job_status(), read_status(Store(first_plant.store))
+    assert made_up.keys() <= real.keys()
+    for part in ("rows", "job", "model"):
+        assert made_up[part].keys() <= real[part].keys(), part
+    for part in ("inputs", "timeline", "versions"):
+        assert made_up[part][0].keys() <= real[part][0].keys(), part

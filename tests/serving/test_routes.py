@@ -185,3 +185,13 @@ def test_the_openapi_description_is_valid_covers_every_route_and_fits_the_answer
     jsonschema.validate(client("/predict", [RECORD]).json, described | {"$ref": "#/components/schemas/Predictions"})
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(RECORD | {"width": "wide"}, described["components"]["schemas"]["Record"])
+
+
+def test_a_fault_of_the_server_is_a_500_that_tells_nothing_and_the_next_request_is_answered(serve, store, monkeypatch):
+    client = serve(store)
+    assert client("/predict", [RECORD]).code == 200
+    with monkeypatch.context() as broken:
+        broken.setattr(Served, "answer", lambda *_: {}["secret"])
+        reply = client("/predict", [RECORD])
+    assert (reply.code, reply.json) == (500, {"error": "the server failed; its log says why"})
+    assert (client("/predict", [RECORD]).code, client("/predict").code) == (200, 405)

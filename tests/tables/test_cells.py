@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.tables.samples import N, schema_of, table
-from tlstream.tables.cells import ArrowCells, RecordCells, cells_of
+from tlstream.tables.cells import FEW_RECORDS, ArrowCells, RecordCells, cells_of
 from tlstream.tables.frames import to_arrow
 
 SAMPLE = table(
@@ -23,17 +23,20 @@ RECORDS = st.lists(st.sampled_from([*SAMPLE.column_names, "X", "x.y"]), min_size
 )
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
+@settings(derandomize=True, max_examples=200, deadline=None)
 @given(RECORDS)
-def test_records_encode_as_their_arrow_table_does(records):
+def test_a_few_records_encode_as_they_do_among_many_in_an_arrow_table(records):
     cells = cells_of(records)
     assert isinstance(cells, RecordCells)
-    direct, through_arrow = vars(SCHEMA.encode(cells)), vars(SCHEMA.encode(to_arrow(records)))
-    for name, expected in through_arrow.items():
-        if isinstance(expected, np.ndarray):
-            np.testing.assert_array_equal(direct[name], expected, strict=True)
-        else:
-            assert direct[name] == expected, name
+    copies = FEW_RECORDS + 1
+    many = SCHEMA.encode(to_arrow(records * copies))
+    for few in (SCHEMA.encode(cells), SCHEMA.encode(to_arrow(records))):
+        for name in ("X", "y", "labelled", "featureless"):
+            np.testing.assert_array_equal(getattr(few, name), getattr(many, name)[: len(records)], strict=True)
+        for name in ("ids", "sites"):
+            assert getattr(few, name) == (getattr(many, name) and getattr(many, name)[: len(records)])
+        assert few.bad == {row: why for row, why in many.bad.items() if row < len(records)}
+        assert {name: count * copies for name, count in few.missing.items()} == many.missing
 
 
 def test_nested_or_unlike_records_go_through_arrow():

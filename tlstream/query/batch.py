@@ -62,13 +62,14 @@ def _first_names(file: FileInput) -> list[str]:
 
 def predict_block(model: Any, block: Block, name: str, interval: float | None = None) -> tuple[pa.Table, list[Reject]]:
     """One output row for each row and each reject, in order, and why some have no prediction."""
-    X, ids, bad = encode_queries(model, cells_of(block.table), block.default_ids(name))
-    table = pa.table(answers(model, X, ids, interval))
+    X, row_ids, bad = encode_queries(model, cells_of(block.table), block.default_ids(name))
+    table = pa.table(answers(model, X, row_ids, interval))
     faults = sorted([*block.rejects, *(Reject(block.positions[row], reason) for row, reason in bad.items())])
     if not faults:
         return table, faults
     unread = [reject.position for reject in block.rejects]
     order = np.argsort(np.r_[block.positions, np.array(unread, int)], kind="stable")
+    ids = table.column(0).combine_chunks()
     ids = pa.concat_arrays([ids, pa.array([f"{name}:{position}" for position in unread], ids.type)])
     table = table.take(pa.array(order, mask=(order >= len(table)) | np.isin(order, list(bad))))
     return table.set_column(0, table.column_names[0], ids.take(order)), faults

@@ -24,6 +24,8 @@ POLL_SECONDS = 0.5
 """Short enough that a label given on the page shows its effect within a second."""
 OUTAGE_SECONDS = 1.0
 """A server answers from memory meanwhile, and its status must not hang when the store does."""
+STOP_SECONDS = 5
+"""How long a stop waits for a version that is loading."""
 
 log = logging.getLogger("tlstream.serving")
 
@@ -101,7 +103,7 @@ class Follower:
             yield
         finally:
             stop.set()
-            thread.join(timeout=5)
+            thread.join(timeout=STOP_SECONDS)
 
     def _fall_back(self) -> None:
         """Start from the newest good version. Those after a pinned one were rolled back, so they do not count."""

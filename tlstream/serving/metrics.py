@@ -21,12 +21,13 @@ Data = Mapping[str, Any]
 
 READABLE = "1 if the store's status could be read"
 REJECT_WINDOW = 300
+"""Seconds: the five minutes over which alerts usually take a rate."""
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 """The variable that names the folder in which several workers add up their counts."""
 JOB_STATES = ("starting", "running", "waiting", "stopped", "dead")
 SCORES = {"blend": "value"} | {key: key for key in ("source_only", "no_labels", "target_only", "baseline", "incumbent")}
 LABEL_TROUBLES = ("reused_ids", "ambiguous", "overtaken", "evicted_early", "lost_rows")
-BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 log = logging.getLogger("tlstream.serving")
 

@@ -12,6 +12,7 @@ from tlstream.query.predictions import Columns, predictions, without_rows
 from tlstream.tables.cells import cells_of
 
 WARM_UP_ROWS = 64
+"""A model may take another path for a batch than for one row, and both must be warm."""
 
 
 class Served:

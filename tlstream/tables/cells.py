@@ -20,6 +20,7 @@ FEW_RECORDS = 64
 
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _ARROW_NUMBERS = {pa.type_for_alias(name).id for name in ("float32", "float64", *_INTEGERS)}
+_ARROW_WORDS = {pa.type_for_alias(name).id for name in ("string", "large_string", *_INTEGERS)}
 _NUMBERS = {float, int, type(None)}
 _WORDS = {str, int, type(None)}
 
@@ -53,7 +54,10 @@ class ArrowCells:
         return batch.to_tensor(null_to_nan=True, row_major=True).to_numpy()
 
     def by_word(self, place: int, read: Callable[[str], float]) -> Sequence[float] | np.ndarray:
-        return values.by_word(self.column(place), read)
+        column = self.column(place)
+        if self.rows <= FEW_RECORDS and column.type.id in _ARROW_WORDS:
+            return list(map(read, _as_words(column.to_pylist())))
+        return values.by_word(column, read)
 
     def identifiers(self, place: int) -> pa.Array:
         return values.identifiers(self.column(place))
@@ -115,9 +119,11 @@ class RecordCells:
     def _words(self, place: int) -> list[str] | None:
         """None where Python would spell a value otherwise than Arrow does."""
         cells = self._cells[place :: len(self.names)]
-        if _WORDS.issuperset(map(type, cells)):
-            return ["" if cell is None else str(cell).strip() for cell in cells]
-        return None
+        return _as_words(cells) if _WORDS.issuperset(map(type, cells)) else None
+
+
+def _as_words(cells: list[str | int | None]) -> list[str]:
+    return ["" if cell is None else str(cell).strip() for cell in cells]
 
 
 Cells: TypeAlias = ArrowCells | RecordCells

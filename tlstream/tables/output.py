@@ -21,6 +21,8 @@ _FORMULA = r"'*(?:\s*[-+=@]|[\t\r])"
 _HARMLESS = rf"^(?:{values.NUMBER}|[-+])$"
 _TEXT = {".csv": ",", ".tsv": "\t", ".jsonl": None, ".ndjson": None}
 _BINARY = (".parquet", ".arrow", ".feather", ".xlsx")
+_BATCH_ROWS = 65_536
+"""Rows that are held as text at once."""
 
 
 def write_tables(tables: Iterable[pa.Table], out: str | None) -> None:
@@ -106,7 +108,7 @@ def _delimited(tables: Iterable[pa.Table], delimiter: str) -> Iterator[bytes]:
         if number == 0:
             names = _cells(pa.array(table.column_names, pa.string()))
             yield (delimiter.join(names.to_pylist()) + "\n").encode()
-        for batch in table.to_batches(65_536):
+        for batch in table.to_batches(_BATCH_ROWS):
             if batch.num_rows:
                 cells = [_cells(values.plain(column)) for column in batch.columns]
                 lines = pc.binary_join_element_wise(*cells, delimiter, null_handling="replace")

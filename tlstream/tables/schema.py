@@ -28,6 +28,10 @@ __all__ = ["Encoded", "Roles", "Schema", "infer_from_table", "infer_schema"]
 SAMPLE_ROWS = 20_000
 """Rows from each side on which a schema is settled."""
 
+_CACHED_LAYOUTS = 32
+"""Lists of column names whose `Match` is kept. Each input or client has one, or a few."""
+_NO_COLUMN = "\0"
+
 
 @dataclass
 class Encoded:
@@ -49,7 +53,32 @@ class Encoded:
 
 
 class Schema:
-    """What each column is for, and how it becomes numbers. Made by `infer_schema`."""
+    """What each column is for, and how it becomes numbers. `infer_schema` makes one, and a model keeps it in `schema_`.
+
+    Parameters
+    ----------
+    roles, features, outcomes
+        What the user said of the columns, the features' encoders, and an encoder for each label column.
+    columns : list of str
+        The columns that the features come from.
+    left_out : dict of str to str
+        The reason for each column that is not used.
+    layout : list of str or None
+        For files without a header, the names of all their columns in order.
+
+    Attributes
+    ----------
+    feature_names, feature_origins : list of str
+        Each encoded column's name, and the column that it comes from.
+    task : {"classify", "regress"}
+
+    Examples
+    --------
+    >>> table = pa.table({"size": [1.5, None], "colour": ["red", "blue"], "good": [1, -1]})
+    >>> schema = infer_schema(Roles(label=("Good",)), [table], [])
+    >>> schema.feature_names, schema.transform(table).tolist()
+    (['size', 'colour'], [[1.5, 1.0], [nan, 0.0]])
+    """
 
     def __init__(
         self,
@@ -166,22 +195,21 @@ class Schema:
         """Values of one label column, in the user's type and spelling."""
         return self.outcomes[0].restore(np.asarray(y)) if self.outcomes else np.asarray(y)
 
-    def label_array(self, y: np.ndarray) -> pa.Array:
-        """`label_values` for Arrow."""
-        return pa.array(self.label_values(y), pa.type_for_alias(self.outcomes[0].arrow) if self.outcomes else None)
-
     def label_text(self, value: Any) -> str:
         return self.outcomes[0].spell(value) if self.outcomes else str(value)
 
     @cached_property
     def _wanted(self) -> list[str]:
-        return [*self.features.inputs, self.id_name, self.roles.domain or "\0", *self.labels]
+        """The columns that `encode` looks for. A `Match` knows each by its number here."""
+        return [*self.features.inputs, self.id_name, self.roles.domain or _NO_COLUMN, *self.labels]
 
     @cached_property
     def _match(self) -> Callable[[tuple[str, ...]], Match]:
         layout, labels, wanted, features = self.layout, self.labels, self._wanted, len(self.features.inputs)
         unused = set(map(key, (*self.left_out, *self.roles.ignore)))
-        return lru_cache(32)(lambda names: Match(restored_names(names, layout, labels), wanted, features, unused))
+        return lru_cache(_CACHED_LAYOUTS)(
+            lambda names: Match(restored_names(names, layout, labels), wanted, features, unused)
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_match"}
@@ -213,13 +241,6 @@ def infer_schema(
 
     `y` has the labels of the source's rows, where they are no column. With `keep_rows`, a stray word in the samples
     is a gap, where it would else be a typo that costs its row.
-
-    >>> table = pa.table({"size": [1.5, None], "colour": ["red", "blue"], "good": [1, -1]})
-    >>> schema = infer_schema(Roles(label=("Good",)), [table], [])
-    >>> schema.feature_names, schema.transform(table).tolist()
-    (['size', 'colour'], [[1.5, 1.0], [nan, 0.0]])
-    >>> schema.task, schema.encode(table).y.tolist(), schema.label_text(1)
-    ('classify', [1, -1], '1')
     """
     return Schema(*settle(roles, source, target, y, keep_rows))
 

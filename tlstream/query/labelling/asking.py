@@ -16,8 +16,8 @@ from tlstream.store.waiting.offers import CHOSEN, WAYS_OF_CHOOSING
 from tlstream.tables.kinds import site_codes
 
 MOST_ASKED = 1000
-CANDIDATES = 4000
-"""How many rows the model chooses among. They are drawn from five times as many of the most recent."""
+CANDIDATES, RECENT_ROWS = 4000, 20_000
+"""How many rows the model chooses among, and how many of the most recent they are drawn from."""
 RANDOM_SHARE, EARLY_RANDOM_SHARE = 0.2, 0.85
 """The others are hard on purpose, so only random rows count in the score. A person at the page gets mostly
 those until there is one: it takes 20, and should come within the first 30 answers."""
@@ -26,6 +26,7 @@ FILE_LEASE, HOLDER_LEASE = 86_400, 900
 MOST_OPEN_OFFERS, CLOSED_OFFERS = 20_000, 5000
 """Labelled offers are kept so that, after going back, their rows are still known not to be random."""
 MOST_OFFER_FILES = 32
+"""Each call reads them all, so at this many they are merged into one."""
 LEASE = ["picked", "holder", "until", "version", "batch"]
 
 
@@ -50,41 +51,41 @@ def offer(view: View, request: Request) -> pa.Table:
         rows = with_columns(rows, holder=request.holder or "", until=time.time() + lease, version=view.version)
         try:
             if offers.add(rows, seen, kept if len(seen) >= MOST_OFFER_FILES else None):
-                return _shown(view, rows, request)
+                return _for_labelling(view, rows, request)
         except OSError as error:
             raise InputError(f"ask must note its rows in {view.store.uri}, and cannot write there: {error}") from None
 
 
 def _choose(view: View, request: Request, offers: pa.Table | None) -> tuple[pa.Table, pa.Table | None]:
     """The rows to offer, each with whether it was `picked`; and the earlier offers that are worth keeping."""
-    pool = _Pool(view, request)
+    waiting = _Candidates(view, request)
     own, leased, opened, kept = None, np.empty(0, np.uint64), None, None
     if offers:
-        is_open = pool.unlabelled(offers) & view.room.in_past(offers["version"].to_numpy())
+        is_open = waiting.unlabelled(offers) & view.room.in_past(offers["version"].to_numpy())
         kept = offers.filter(is_open | (np.cumsum(~is_open[::-1])[::-1] <= CLOSED_OFFERS))
         opened = offers.filter(is_open)
         running = opened["until"].to_numpy() > time.time()
         # By id, since a label in a file has only that to find its row by.
         leased = opened["key"].to_numpy()[running]
         if request.holder:
-            own = pool.wanted(opened.filter(opened["holder"].to_numpy() == request.holder)).slice(0, request.n)
+            own = waiting.wanted(opened.filter(opened["holder"].to_numpy() == request.holder)).slice(0, request.n)
             leased = np.r_[leased, own["key"].to_numpy()]
             if len(own) == request.n:
                 return own, kept
     if opened and len(opened) >= MOST_OPEN_OFFERS:
-        candidates = pool.wanted(opened.filter(~running)).drop_columns(LEASE)
+        candidates = waiting.wanted(opened.filter(~running)).drop_columns(LEASE)
     else:
-        candidates = pool.recent(leased)
+        candidates = waiting.recent(leased)
     if not candidates and opened and not request.holder:
-        candidates = pool.wanted(opened.filter(opened["holder"].to_numpy() == "")).drop_columns(LEASE)
-    new = candidates and _ranked(view, candidates, request.n - len(own or ()), watched=bool(request.holder))
+        candidates = waiting.wanted(opened.filter(opened["holder"].to_numpy() == "")).drop_columns(LEASE)
+    new = candidates and _ranked(view, candidates, request.n - len(own or ()), interactive=bool(request.holder))
     if not (own or new):
         where = f" of the site {request.site!r}" if request.site else ""
         raise NothingToLabel(f"no target row{where} in {view.store.uri} is waiting for a label")
     return stacked([table for table in (own, new) if table]), kept
 
 
-class _Pool:
+class _Candidates:
     def __init__(self, view: View, request: Request) -> None:
         self.view, self.room, self.site = view, view.room, request.site
         if self.site is not None and not view.schema.roles.site:
@@ -115,16 +116,16 @@ class _Pool:
         for segment in reversed(self.room.rows.segments):
             rows = self.wanted(segment.table())
             tables.append(rows.filter(self.unlabelled(rows) & ~np.isin(rows["key"].to_numpy(), leased)))
-            if sum(map(len, tables)) >= 5 * CANDIDATES:
+            if sum(map(len, tables)) >= RECENT_ROWS:
                 break
         return stacked(tables) if tables else None
 
 
-def _ranked(view: View, rows: pa.Table, n: int, *, watched: bool) -> pa.Table:
+def _ranked(view: View, rows: pa.Table, n: int, *, interactive: bool) -> pa.Table:
     # Row numbers are hashes: in their order the rows are shuffled, and in the same way at each call.
     candidates = rows.take(np.unique(rows["row"].to_numpy(), return_index=True)[1][:CANDIDATES])
     n, score = min(n, len(candidates)), (view.manifest["status"]["model"] or {}).get("score") or {}
-    share = EARLY_RANDOM_SHARE if watched and score.get("value") is None else RANDOM_SHARE
+    share = EARLY_RANDOM_SHARE if interactive and score.get("value") is None else RANDOM_SHARE
     # Rounded up or down by a hash, so that asking for one row at a time still gives the share.
     random = int(share * n + int(candidates["row"].to_numpy().sum()) % 1000 / 1000) if n < len(candidates) else n
     X = features(candidates, len(view.schema.feature_names))
@@ -137,7 +138,7 @@ def _ranked(view: View, rows: pa.Table, n: int, *, watched: bool) -> pa.Table:
     return with_columns(candidates.take(places[order]), picked=is_picked[order])
 
 
-def _shown(view: View, rows: pa.Table, request: Request) -> pa.Table:
+def _for_labelling(view: View, rows: pa.Table, request: Request) -> pa.Table:
     schema = view.schema
     columns = {schema.id_name: rows["id"], **{name: pa.nulls(len(rows), pa.string()) for name in schema.labels}}
     columns[CHOSEN] = pa.array(np.array(WAYS_OF_CHOOSING)[rows["picked"].to_numpy().astype(int)])

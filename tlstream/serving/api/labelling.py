@@ -17,7 +17,7 @@ from tlstream.query.status import status
 from tlstream.report import labelling as label_page
 from tlstream.serving.access import refuse_other_sites
 from tlstream.serving.api.operation import JSON, Operation, query_of, validated
-from tlstream.serving.bodies import parse_json
+from tlstream.serving.bodies import RETRY_SOON, json_records, parse_json
 from tlstream.serving.replies import PRIVATE, Json, page_reply
 from tlstream.serving.service import Service
 
@@ -62,10 +62,9 @@ def labelling(service: Service) -> list[Operation]:
     scope = hashlib.sha256(os.fsencode(place)).hexdigest()[:16]
 
     def take(body: bytes, new_class: bool) -> Response:
-        records = [parsed] if isinstance(parsed := parse_json(body), dict) else parsed
-        if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
+        records = json_records(body, limits)
+        if not all(isinstance(record, dict) for record in records):
             raise InputError("the body must be an array of records, each with a row's id and its label")
-        limits.check_rows(len(records))
         _from_store(desk.form)
         try:
             receipt = desk.post(records, new_class)
@@ -74,7 +73,7 @@ def labelling(service: Service) -> list[Operation]:
         except UnknownId as error:
             raise HTTPException(422, str(error)) from None
         except OSError as error:
-            raise HTTPException(503, f"the store did not take the labels: {error}", {"Retry-After": "1"}) from None
+            raise HTTPException(503, f"the store did not take the labels: {error}", RETRY_SOON) from None
         service.metrics.labels.inc(receipt["accepted"])
         return Json(Receipt(**receipt))
 

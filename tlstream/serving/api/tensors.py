@@ -134,7 +134,8 @@ def _columns_of(
         }
     names = [name for name in columns.names if width == len(columns) or name not in optional]
     if len(tensor.shape) == 2 and place < 0 and width == len(names) and tensor.name != "id":
-        return {name: values.take(np.arange(rows) * width + n) for n, name in enumerate(names)}
+        transposed = values.take(np.arange(rows * width).reshape(rows, width).T.ravel())
+        return {name: transposed.slice(n * rows, rows) for n, name in enumerate(names)}
     if width == 1:
         return {tensor.name: values}
     raise InputError(

@@ -54,6 +54,10 @@ _RUN_TOGETHER = r"^(\d{8})[t_ ]?(\d\d)(\d\d)(\d\d)?(?:\.\d+)?z?$"
 _TWO_WAY = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)($|[ ,T].*)"
 _UTC_MARK, _TO_TIMES = pc.TrimOptions("Z"), pc.CastOptions.safe(pa.timestamp("ns"))
 _SPREADSHEET_1970 = 25_569
+_SPREADSHEET_LATEST = 80_000
+"""A spreadsheet's day numbers for 1970 and 2119."""
+_UNIX_SECONDS = (1e8, 5e9)
+"""From 1973 to 2128: narrow enough that seconds, milliseconds and finer units never overlap."""
 _EARLIEST, LATEST = -970 * YEAR, 8030 * YEAR
 """The years 1000 and 10000. `%Y` would also take the 23 of 23-01-31."""
 
@@ -113,9 +117,9 @@ def _from_count(counts: np.ndarray) -> np.ndarray:
     """Dates as numbers: Unix time in seconds or a finer unit, a spreadsheet's days, or digits such as 20240131."""
     found = np.where(np.isnan(counts), np.nan, np.inf)
     for ticks in values.TICKS.values():
-        rows = (counts >= 1e8 * ticks) & (counts < 5e9 * ticks)
+        rows = (counts >= _UNIX_SECONDS[0] * ticks) & (counts < _UNIX_SECONDS[1] * ticks)
         found[rows] = counts[rows] // ticks
-    rows = (counts >= _SPREADSHEET_1970) & (counts < 80_000)
+    rows = (counts >= _SPREADSHEET_1970) & (counts < _SPREADSHEET_LATEST)
     found[rows] = np.rint((counts[rows] - _SPREADSHEET_1970) * DAY)
     if (rows := run_together(counts)).any():
         found[rows] = np.fmin(values.by_distinct(values.text(pa.array(counts[rows])), _from_words), np.inf)

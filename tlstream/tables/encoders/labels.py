@@ -18,6 +18,12 @@ _BLANKS = values.MISSING - {"none", "nil", "missing", "-", "--", "."}
 """Among words, "none" and "-" are more often a class than a gap."""
 
 _LONGEST_CLASS = 1000
+_SLIP_RATIO = 10
+"""A spelling that is this many times rarer than another of the same letters is a slip, and no class of its own."""
+_FEW_VALUES, _MANY_VALUES = 20, 100
+"""Whole numbers with no more different values than the first are classes, as grades are. Past the second, few are."""
+_ROWS_PER_CLASS = 5
+"""With fewer rows for each value, no class could be learned."""
 _NUMBER = re.compile(values.NUMBER)
 _DTYPES = {"integer": np.int64, "real": np.float64, "truth": np.bool_, "text": np.str_}
 _FAULTS = {
@@ -31,7 +37,7 @@ _FAULTS = {
 class Measure:
     """A label to regress on."""
 
-    fault, arrow = _FAULTS["real"], "double"
+    fault = _FAULTS["real"]
 
     def read(self, column: values.Column) -> Read:
         numbers = values.numbers(column)
@@ -74,7 +80,7 @@ class Classes:
             name = values.canonical(word)
             if (folded := name.casefold()) not in self.caseless:
                 self.caseless[folded], uses[folded] = word, count
-            if 10 * count > uses.get(folded, np.inf):
+            if _SLIP_RATIO * count > uses.get(folded, np.inf):
                 self.names.setdefault(name, word)
 
     def _arrow_type(self, typed: pa.DataType | None) -> str:
@@ -196,11 +202,13 @@ def _measures(distinct: np.ndarray, uses: np.ndarray) -> bool:
     """Whether numbers are amounts, such as ages or prices, and not the numbers or codes of classes."""
     if np.any(distinct != np.rint(distinct)):
         return True
-    if len(distinct) <= 20:
+    if len(distinct) <= _FEW_VALUES:
         return False
-    if uses.mean() < 5:
+    if uses.mean() < _ROWS_PER_CLASS:
         return True
     coverage = len(distinct) / (distinct[-1] - distinct[0] + 1)
+    # Classes that are numbered from the start leave few numbers out, and are of about one size.
     if distinct[0] in (0, 1) and coverage > 0.9:
-        return bool(len(distinct) > 100 and (len(distinct) > MAX_CLASSES or uses.max() > 3 * np.median(uses)))
-    return bool(len(distinct) > 100 or coverage > 0.3)
+        return bool(len(distinct) > _MANY_VALUES and (len(distinct) > MAX_CLASSES or uses.max() > 3 * np.median(uses)))
+    # Codes are scattered over their range, and amounts fill theirs.
+    return bool(len(distinct) > _MANY_VALUES or coverage > 0.3)

@@ -10,6 +10,9 @@ from tlstream.tables import values
 from tlstream.tables.cells import Cells
 from tlstream.tables.names import Finder, key, positional
 
+_LONGEST_OWNER = 200
+"""Each dot in a name costs a look-up of all before it, so a huge name is searched only this far."""
+
 
 def restored_names(names: Sequence[str], layout: list[str] | None, labels: Sequence[str]) -> list[str]:
     """A file without a header may leave out the label, which moves the columns after it up."""
@@ -39,7 +42,7 @@ class Match:
         self.intruders = [
             (place, owners[key(names[place][:dot])])
             for place in sorted(spare)
-            for dot, letter in enumerate(names[place][:200])
+            for dot, letter in enumerate(names[place][:_LONGEST_OWNER])
             if letter == "." and key(names[place][:dot]) in owners and not names[place][dot + 1 :].isdigit()
         ]
 

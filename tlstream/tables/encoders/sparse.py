@@ -14,6 +14,9 @@ from tlstream.tables.limits import MAX_MAGNITUDE, MAX_SPARSE_INDICES
 PAIR = ("indices", "values")
 LIBSVM_COLUMNS = ["label", *PAIR]
 
+_KNOWN_PER_BUCKET, _BUCKETS = 8, (8, 4096)
+"""Indices that the sample lacked are rare, so few columns hold them: one for so many known, within these bounds."""
+
 
 def entries(indices: values.Column, numbers: values.Column) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each row's count of entries, their indices and values end to end, and the bad rows, which keep no entry."""
@@ -46,7 +49,7 @@ class Sparse:
         self.names = names
         self.known = seen[usual]
         self.dense = bool(len(index) > 0.5 * len(counts) * len(seen))
-        self.hashed = 0 if self.dense else int(np.clip(len(usual) // 8, 8, 4096))
+        self.hashed = 0 if self.dense else int(np.clip(len(usual) // _KNOWN_PER_BUCKET, *_BUCKETS))
 
     @property
     def features(self) -> list[str]:
