@@ -1,6 +1,7 @@
 """Record batches that are damaged in a real broker's log."""
 
 import struct
+import tracemalloc
 
 import pytest
 from kafka.record.default_records import DefaultRecordBatch
@@ -8,6 +9,7 @@ from kafka.record.util import calc_crc32c
 
 from tests.broker import eventually
 from tests.io.kafka.test_topic import numbers, progress_of, records, topic_of
+from tlstream.io.kafka import unpacking
 
 CHECKSUM, ATTRIBUTES, LAST, COUNT, RECORDS = 17, 21, 23, 57, 61
 
@@ -72,6 +74,33 @@ def test_damage_costs_only_the_messages_that_it_hides(own_broker, opened, drain,
     assert [reject.position for reject in rejects] == list(lost)
     assert all("checksum" in reject.reason for reject in rejects)
     assert progress_of(blocks) == {f"{name}/0": [(0, 60)]}
+
+
+@pytest.mark.parametrize("codec", ["gzip", "lz4", "zstd"])
+def test_a_batch_that_would_unpack_past_the_limit_is_rejected_without_unpacking(
+    broker, opened, drain, codec, monkeypatch
+):
+    monkeypatch.setattr(unpacking, "MOST_BATCH_BYTES", 1 << 20)
+    name, large = broker.topic(), 40 << 20
+    with broker.producer(
+        compression_type=codec, linger_ms=10_000, batch_size=2 * large, max_request_size=2 * large
+    ) as out:
+        for batch in (records(range(3)), [b" " * (large // 1000)] * 1000, records(range(3, 6))):
+            for message in batch:
+                out.send(name, message)
+            out.flush()
+    topic = topic_of(broker, name)
+    tracemalloc.start()
+    try:
+        blocks, peak = drain(opened(topic)), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    rejects = [reject for block in blocks for reject in block.rejects]
+    assert numbers(blocks) == list(range(6)) and peak < large / 2
+    assert [reject.position for reject in rejects] == list(range(3, 1003))
+    assert all("would unpack to more than" in reject.reason for reject in rejects)
+    # The program's own consumers have no such limit.
+    assert len(broker.received(name)) == 1006
 
 
 def test_a_reader_says_where_the_broker_itself_gets_no_further(own_broker, opened, monkeypatch):

@@ -13,10 +13,13 @@ from kafka import KafkaConsumer, TopicPartition, errors
 from tlstream.io.blocks import Span
 from tlstream.io.codecs.frames import Unreadable
 from tlstream.io.kafka.connection import PATIENCE_MS, Connection
+from tlstream.io.kafka.unpacking import MOST_BATCH_BYTES, OversizedBatchError, limited
 
 POLL_BYTES, POLL_MESSAGES = 8 << 20, 10_000
+"""A poll's limits: large enough that its fixed cost is lost, and small enough that labels do not wait."""
 UNKNOWN_EPOCH = -1
 DAMAGED = Unreadable("its Kafka batch fails its checksum, or cannot be unpacked")
+OVERSIZED = Unreadable(f"its Kafka batch would unpack to more than {MOST_BATCH_BYTES >> 20} MiB")
 
 Value = bytes | Unreadable | None
 """None is a tombstone."""
@@ -77,14 +80,15 @@ class Poller:
 
 def _poll(consumer: KafkaConsumer, timeout_ms: float, messages: int) -> dict[TopicPartition, list[Any]]:
     try:
-        return dict(consumer.poll(timeout_ms, messages))
+        with limited():
+            return dict(consumer.poll(timeout_ms, messages))
     except (errors.CorruptRecordError, errors.UnsupportedCodecError) as error:
         if "while fetching" in str(error):  # The broker cannot read its own log, so skipping would get no further.
             raise
         raise DamagedBatchError from error
     except (errors.KafkaError, MemoryError):
         raise
-    except Exception as error:  # Each kind of compression has errors of its own.
+    except Exception as error:  # Each kind of compression has errors of its own, and so has `limited`.
         raise DamagedBatchError from error
 
 
@@ -118,12 +122,15 @@ def browse(connection: Connection, consumer: KafkaConsumer, partition: int, span
     while position < stop:
         try:
             messages = _poll(consumer, 20, count).get(place, [])
-        except DamagedBatchError:
+        except DamagedBatchError as error:
             # A poll with no partition drops what has been fetched.
             consumer.unsubscribe()
             consumer.poll(0)
+            if isinstance(cause := error.__cause__, OversizedBatchError) and failed_at == position:
+                start, position = position, min(cause.stop, stop)
+                yield from (Message(offset, 0, None, OVERSIZED, UNKNOWN_EPOCH) for offset in range(start, position))
             # The first time, the damage may have been done on the way here.
-            if failed_at == position:
+            elif failed_at == position:
                 yield Message(position, 0, None, DAMAGED, UNKNOWN_EPOCH)
                 position += 1
             failed_at = position
@@ -145,5 +152,6 @@ def damaged_run(
     connection: Connection, consumer: KafkaConsumer, partition: int, span: Span
 ) -> tuple[Span, list[Message]]:
     """The damaged messages that `span` starts with, if any, and their own span."""
-    lost = list(takewhile(lambda message: message.value is DAMAGED, browse(connection, consumer, partition, span)))
+    messages = browse(connection, consumer, partition, span)
+    lost = list(takewhile(lambda message: isinstance(message.value, Unreadable), messages))
     return (span[0], lost[-1].offset + 1 if lost else span[0]), lost

@@ -11,7 +11,7 @@ from tlstream.errors import InputError
 from tlstream.io.blocks import Progress, Span
 from tlstream.io.codecs.frames import Unreadable
 from tlstream.io.kafka.connection import Connection
-from tlstream.io.kafka.consuming import DAMAGED, UNKNOWN_EPOCH, Message, browse, browser
+from tlstream.io.kafka.consuming import UNKNOWN_EPOCH, Message, browse, browser
 from tlstream.io.kafka.survey import Survey
 
 
@@ -37,7 +37,8 @@ def positions_in(progress: Progress, topic: str, mark: Any = None) -> dict[int, 
 
 
 def first_readable(connection: Connection, consumer: KafkaConsumer, partition: int, span: Span) -> Message | None:
-    return next((each for each in browse(connection, consumer, partition, span) if each.value is not DAMAGED), None)
+    messages = browse(connection, consumer, partition, span)
+    return next((each for each in messages if not isinstance(each.value, Unreadable)), None)
 
 
 def fingerprint(message: Message | None) -> list[Any] | None:
