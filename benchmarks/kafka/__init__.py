@@ -9,8 +9,8 @@ from benchmarks.kafka.feeding import feeding
 from benchmarks.kafka.latency import latency
 from benchmarks.kafka.outage import outage
 from benchmarks.kafka.rates import rates
-from benchmarks.kafka.rows import Rows
 from benchmarks.kafka.scoring import scoring
+from benchmarks.runtime.rows import Rows
 from tests.broker import OwnBroker
 
 # `rates` goes last, because it imports Ray into this process.

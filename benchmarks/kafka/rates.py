@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from kafka import KafkaConsumer, TopicPartition
 
 from benchmarks.figures import table
-from benchmarks.kafka.rows import SVM
+from benchmarks.runtime.rows import SVM
 from tests.registry import SchemaRegistry
 from tlstream.io.kafka.feed import feed
 from tlstream.io.kafka.options import KafkaAccess

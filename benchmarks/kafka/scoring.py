@@ -6,7 +6,7 @@ import time
 import pyarrow.parquet as pq
 
 from benchmarks.figures import table
-from benchmarks.kafka.rows import SVM
+from benchmarks.runtime.rows import SVM
 from tests.jobs import command
 from tlstream.io.kafka.feed import feed
 from tlstream.io.kafka.topic import KafkaOptions, open_topic

@@ -7,11 +7,11 @@ import time
 import numpy as np
 import pyarrow.parquet as pq
 
-from benchmarks.datasets import read
 from benchmarks.figures import publish, table
 from benchmarks.runtime.commands import as_table, parquet, seconds, timed
 from benchmarks.runtime.doors import clusters
 from benchmarks.runtime.files import held_out
+from benchmarks.runtime.rows import Rows
 from tlstream import TransferClassifier
 from tlstream.runtime.committing.checkpoint import Checkpoint
 from tlstream.runtime.planning.phases import Phase
@@ -21,11 +21,11 @@ from tlstream.runtime.workers.learner import Learner
 from tlstream.runtime.workers.shard import Shard
 from tlstream.store.store import Store
 
-ROWS = 5_000_000
+ROWS = 3_000_000
 FIT = """
 import sys, time, numpy as np, tlstream
 X, y = (np.load(f"{name}.npy", mmap_mode="r")[int(sys.argv[1]) :: 2].copy() for name in "Xy")
-model = tlstream.TransferClassifier(C=10, gamma=0.1)
+model = tlstream.TransferClassifier(random_state=0)
 began = time.perf_counter()
 model.fit(X, y, sample_domain=0)
 print(time.perf_counter() - began)
@@ -33,18 +33,15 @@ print(time.perf_counter() - began)
 
 
 def workers(data):
-    X, columns = read("ijcnn1", data)
-    rng = np.random.default_rng(0)
-    drawn, spread = rng.integers(len(X), size=ROWS), (0.05 * X.std(0) * ~np.isin(X, (0, 1)).all(0)).astype("f4")
-    X, y = X.astype("f4")[drawn] + spread * rng.standard_normal((ROWS, X.shape[1]), "f4"), columns["label"][drawn]
-    source = parquet("source.parquet", as_table(X, y))
+    drawn = Rows(data).draw(ROWS).drop_columns("id")
+    job = ["run", "--source", parquet("source.parquet", drawn), "--label", "label"]
+    X, y = np.column_stack(drawn.drop_columns("label").columns), drawn["label"].to_numpy()
     np.save("X.npy", X)
     np.save("y.npy", y)
     TransferClassifier().fit(X[:5000], y[:5000], sample_domain=0)
-    alone, _ = seconds(lambda: TransferClassifier(C=10, gamma=0.1).fit(X, y, sample_domain=0))
+    alone, _ = seconds(lambda: TransferClassifier(random_state=0).fit(X, y, sample_domain=0))
     halves = [subprocess.Popen([sys.executable, "-c", FIT, half], stdout=subprocess.PIPE) for half in "01"]
     pair = max(float(half.communicate()[0]) for half in halves)
-    job = ["run", "--source", source, "--label", "label", "--C", 10, "--gamma", 0.1]
     one, two = (timed(*job, "--store", f"s{n}", "--workers", n) for n in (1, 2))
 
     def row(name, took, start, base, against):
@@ -62,7 +59,7 @@ def workers(data):
         row("`run --workers 1`, on Ray", *one, alone, "the estimator"),
         row("`run --workers 2`, on Ray", *two, one.whole, "one worker"),
     ]
-    publish("workers", table(["5 million rows", "Seconds", "Of which start-up", "Rows/s", "Rate"], rows))
+    publish("workers", table([f"{ROWS:,} rows", "Seconds", "Of which start-up", "Rows/s", "Rate"], rows))
 
 
 def sharded(path, lanes):
@@ -108,7 +105,7 @@ def shards(data):
     publish("shards", table(header, rows))
 
     rows = []
-    for count in (250_000, 1_000_000, 2_000_000, 4_000_000):
+    for count in (250_000, 1_000_000, 2_000_000):
         path = parquet("long.parquet", as_table(*clusters(count, 10, 2)))
         _, size, _, learning, _ = sharded(path, 1)
         rows.append([f"{count:,}", f"{size:.1f}", f"{count / learning:,.0f}"])
