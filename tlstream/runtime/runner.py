@@ -27,6 +27,9 @@ from tlstream.store.writer import ClaimLostError, Writer
 log = logging.getLogger("tlstream")
 
 MOST_RESTARTS = 5
+"""Of the learner, with no commit between them."""
+RELOAD_SECONDS = 5
+"""Between tries to reach the inputs again after a restart."""
 
 
 class Runner(ExitStack):
@@ -88,6 +91,8 @@ class Runner(ExitStack):
         from tlstream.runtime.workers.actors import Actors
 
         self.pool = WorkerPool(Actors(private=not address), workers)
+        if start.samples:
+            self.pool.prepare_to_train()
         return self.pool
 
 
@@ -108,7 +113,7 @@ def _reload(store: Store, job: Job, stop: threading.Event) -> tuple[Checkpoint, 
             return state, warm_up(state)
         except UnreachableError as error:
             log.warning("waiting: %s", error)
-            if stop.wait(5):
+            if stop.wait(RELOAD_SECONDS):
                 raise
 
 
@@ -117,7 +122,10 @@ def _prepare(pool: WorkerPool, state: Checkpoint, start: WarmUp) -> None:
     named_classes(state.job, state.schema)
     pool.ask_learner("begin", state.job, state.schema, state.parts.get("model"), is_live(state.job, start.feeds))
     if start.samples:
-        state.parts["seeds"], choices = pool.ask_learner("seed_sources", start.samples, state.parts.get("seeds"))
+        sources = [feed for feed in start.feeds if feed.role == "source"]
+        in_one_place = len(pool.shards) == 1 and not any(feed.live for feed in sources)
+        rows = unread.total() if in_one_place and (unread := unread_rows(state, sources)) else None
+        state.parts["seeds"], choices = pool.ask_learner("seed_sources", start.samples, state.parts.get("seeds"), rows)
         for choice in choices:
             log.info("source %s", choice)
     pool.check_sight(start.feeds)

@@ -13,6 +13,7 @@ from tlstream.errors import InputError
 from tlstream.runtime.committing.batching import Batcher
 from tlstream.runtime.committing.checkpoint import Checkpoint
 from tlstream.runtime.committing.heartbeat import Heartbeat
+from tlstream.runtime.committing.merging import Merger
 from tlstream.runtime.committing.publisher import Publisher
 from tlstream.runtime.committing.watch import RejectGuard
 from tlstream.runtime.joining.deadline import Deadline
@@ -35,7 +36,9 @@ LABEL_GAP, LIVE_GAP, FILE_GAP = 0.2, 2.0, 5.0
 POSTED_GAP, CHORE_GAP = 0.1, 1.0
 """Seconds between looks for posted labels, and for overdue rows and finished refits."""
 UNWRITTEN_BYTES = 32 << 20
+"""So many bytes of waiting rows in memory call for a commit."""
 STOP_SECONDS = 10
+"""How long a job that is stopped waits for its shards' last reports."""
 
 
 class Session:
@@ -55,13 +58,10 @@ class Session:
         self.guard = RejectGuard(self.job.max_rejected, feeds, accepted)
         self.live = is_live(self.job, feeds)
         self.has_source = any(account.role == "source" for account in self.ledger.accounts.values())
-        self.has_model = state.latest is not None or not self.has_source
+        self.merger = Merger(state, pool, live=self.live, has_model=state.latest is not None or not self.has_source)
         self.posted_pace = Pace(state.store.files, POSTED_GAP)
         self.chores_at = 0.0
         self.batcher = Batcher(self.ledger.rows()["target"])
-        self.merge_began: float | None = None
-        self.merge_is_stale = False
-        self.next_merge = 0.0
         self.begun: set[str] = set()
         """Feeds with a split that has been read for the first time since the last commit."""
         self.news: dict[int, Report] = {}
@@ -109,7 +109,7 @@ class Session:
                 if label_files and last is label_files[-1]:
                     self.join.expected = None
                     self.join.room.spared.evict()
-            self._merge(wait=True)
+            self.merger.merge(wait=True)
 
     def _is_unread(self, feed: Feed) -> bool:
         return self.ledger.accounts[feed.key].positions_read < (feed.input.size(feed.mark) or 0)
@@ -147,7 +147,7 @@ class Session:
             self.chores_at = time.monotonic() + CHORE_GAP
             self._assume_overdue()
             self.publisher.finish_refit()
-        self._merge(wait=False)
+        self.merger.merge(wait=False)
         if self._commit_is_due():
             self._commit()
 
@@ -174,7 +174,7 @@ class Session:
 
     def _accept(self, lane: int, report: Report) -> None:
         self._book(lane, report)
-        self.merge_is_stale |= report.summaries is not None
+        self.merger.is_stale |= report.summaries is not None
         for arrival in report.arrivals:
             self.publisher.take(self.batcher.add(arrival))
         self.news[lane] = report
@@ -189,24 +189,6 @@ class Session:
             log.warning("%s", f"waiting: {trouble}" if trouble else "the input is back; carrying on")
             self.heart.trouble = trouble
 
-    def _merge(self, *, wait: bool) -> None:
-        """Bring the model's sources up to date. Without `wait`, merging takes a tenth of the time at most."""
-        untouched = not self.ledger.rows()["target"]
-        # A merge that the clock set off must leave no trace in a model that is promised to be repeatable.
-        if not (wait or untouched or self.live):
-            return
-        while not self.ledger.merged:
-            if self.merge_began is None or (wait and self.merge_is_stale):
-                if not wait and time.monotonic() < self.next_merge:
-                    return
-                self.merge_began, self.merge_is_stale = time.monotonic(), False
-                self.pool.ask_learner("start_merge", self.state.shards())
-            if not self.pool.ask_learner("finish_merge", wait, untouched):
-                return
-            self.next_merge = self.merge_began + 10 * (time.monotonic() - self.merge_began)
-            self.merge_began, self.ledger.merged = None, not self.merge_is_stale
-            self.has_model = self.state.changed = True
-
     def _commit_is_due(self) -> bool:
         # The clock may not cut a batch short, or runs on the same files would differ.
         if self.batcher.held or self.guard.doubtful:
@@ -217,7 +199,7 @@ class Session:
         return time.monotonic() - self.publisher.committed_at > gap
 
     def _commit(self) -> None:
-        if self.state.changed and self.has_model:
+        if self.state.changed and self.merger.has_model:
             self.publisher.take(self.batcher.drain())
             self._mark_new_partitions()
             self.publisher.commit(self.lag)

@@ -7,15 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from tlstream.kernels.nystroem import row_bytes
 from tlstream.methods.matrix.matmhks import CBCMatMHKS, MatMHKS
 from tlstream.runtime.joining.labelbook import LabelBatch
 from tlstream.runtime.planning.classes import class_named
 from tlstream.runtime.planning.settings import Job
+from tlstream.runtime.planning.sizing import local_cpus
+from tlstream.runtime.workers.trainer import fits_one_update
 from tlstream.store.parts import Part, pack, unpack
 from tlstream.tables.schema import Schema
 from tlstream.transfer.classifier import TransferClassifier
 from tlstream.transfer.regressor import TransferRegressor
 from tlstream.transfer.sources.summary import SourceSummary, plan_source
+
+DRAFT_ROWS = 4096
+"""Of each source's pool, for a draft. Its trees then take a tenth of the time that a full pool's do."""
 
 
 class Learner:
@@ -46,20 +52,27 @@ class Learner:
         model.begin(self.schema)
         return model
 
-    def seed_sources(self, samples: dict[str, Any], seeds: Part | None) -> tuple[Part, list[str]]:
-        """Add to `seeds` the summary that each new source's shards start from. Also say what was chosen."""
+    def seed_sources(
+        self, samples: dict[str, Any], seeds: Part | None, rows: int | None = None
+    ) -> tuple[Part, list[str]]:
+        """Add to `seeds` the summary that each new source's shards start from. Also say what was chosen.
+
+        `rows` is how many source rows there are, if one shard reads them all from files. Priming shows a shard the
+        whole of a source, so one that gets all of it in its first update would only learn the sample twice.
+        """
         job, summaries, choices = self.job, unpack(seeds) if seeds else {}, []
         for name, (X, y) in samples.items():
             plan = plan_source(X, y, task=self.schema.task, kinds=self.schema.kinds, **_svm_settings(job))
             summaries[name] = SourceSummary(plan, job.seed)
-            summaries[name].prime(X, y)
+            if rows is None or not fits_one_update(rows, row_bytes(X)):
+                summaries[name].prime(X, y)
             if self.schema.task == "classify":
                 choices.append(f"{name}: C = {plan.C:.3g}, gamma = {plan.gamma:.3g}")
         return pack(summaries), choices
 
-    def start_merge(self, shards: list[Part]) -> None:
-        """Merge in the background, so that labels keep flowing."""
-        self.merging = self.background.submit(merge_shards, shards)
+    def start_merge(self, shards: list[Part], idle_workers: int = 1, draft: bool = False) -> None:
+        """Merge in the background, so that labels keep flowing, on as many threads as there are `idle_workers`."""
+        self.merging = self.background.submit(merge_shards, shards, min(idle_workers, local_cpus()), draft)
 
     def finish_merge(self, wait: bool, afresh: bool) -> bool:
         """Take up the merged sources if they are ready. `afresh` wipes out every trace of earlier merges."""
@@ -108,9 +121,10 @@ def _svm_settings(job: Job) -> dict[str, Any]:
     return {"C": job.C, "gamma": job.gamma, "budget": job.budget, "random_state": job.seed}
 
 
-def merge_shards(shards: list[Part]) -> dict[str, SourceSummary]:
+def merge_shards(shards: list[Part], threads: int, draft: bool) -> dict[str, SourceSummary]:
     by_source = defaultdict(list)
     for shard in shards:
         for name, summary in unpack(shard).items():
             by_source[name].append(summary)
-    return {name: SourceSummary.merge(by_source[name]) for name in sorted(by_source)}
+    most_rows = DRAFT_ROWS if draft else None
+    return {name: SourceSummary.merge(by_source[name], threads, most_rows) for name in sorted(by_source)}

@@ -18,6 +18,7 @@ log = logging.getLogger("tlstream")
 AHEAD = 2
 """Steps that a shard may run ahead of the driver. This is all the queueing there is."""
 MOST_DEATHS = 5
+"""Of one shard, with no progress between them. More mean that its input kills it."""
 PLACEMENT_SECONDS = 8.0
 """How long a replacement waits for a CPU of its own before a stand-in that shares one takes up its work."""
 
@@ -53,6 +54,11 @@ class WorkerPool:
 
     def ask_learner(self, method: str, *arguments: Any) -> Any:
         return self.tell_learner(method, *arguments)()
+
+    def prepare_to_train(self) -> None:
+        """Give the shards their start-up work while they wait for the learner's search. Do not wait for them."""
+        for shard in self.shards:
+            self.hosts.call(shard, "load_compiler")
 
     def check_sight(self, feeds: list[Feed]) -> None:
         """Have every worker that may be on another machine look at every input."""

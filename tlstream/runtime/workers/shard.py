@@ -2,6 +2,8 @@
 
 from collections import deque
 
+from numba import njit
+
 from tlstream.errors import InputError
 from tlstream.io.blocks import Block, Reader
 from tlstream.runtime.planning.phases import Orders
@@ -11,11 +13,16 @@ from tlstream.runtime.workers.triage import Triage
 from tlstream.store.parts import unpack
 
 POLL_SECONDS = 0.05
+"""The longest that an idle step waits for rows, and so the most that it delays a label or a stop."""
 
 
 class Shard:
     def __init__(self) -> None:
         self.readers: dict[int, Reader] = {}
+
+    def load_compiler(self) -> None:
+        """numba takes a second over its first function in a process, whatever that is."""
+        njit(lambda: None)()
 
     def look_at(self, feeds: list[Feed]) -> None:
         for feed in feeds:

@@ -16,7 +16,16 @@ FEWEST_LIVE_ROWS, FEWEST_FILE_ROWS, MOST_ROWS, MOST_BYTES = 32_768, 131_072, 524
 """Source blocks are gathered for an update. Each ends by going over the SVM's archive and solving exactly, which
 costs as much as some 30,000 wide rows do, so updates grow with what has been learned. A file's rows can wait longer."""
 HANDOVER_SECONDS = 4.0
+"""A shard hands its summaries over this often at most, since each time they are packed whole."""
+WORK_PER_HANDOVER = 20
+"""It also works this many times as long as the packing took, so large pools go out more rarely."""
 OTHER = "other"
+"""The source of the rows whose domain the warm-up sample did not hold."""
+
+
+def fits_one_update(rows: int, row_bytes: float) -> bool:
+    """Whether a shard gathers so many rows of a file before it learns any."""
+    return rows <= FEWEST_FILE_ROWS and rows * row_bytes <= MOST_BYTES
 
 
 @dataclass
@@ -93,7 +102,8 @@ class Trainer:
             self.unpacked = []
             if self.live:
                 _release_free_memory()
-            self.next_handover = time.monotonic() + max(HANDOVER_SECONDS, 20 * (time.monotonic() - began))
+            now = time.monotonic()
+            self.next_handover = now + max(HANDOVER_SECONDS, WORK_PER_HANDOVER * (now - began))
 
 
 def _release_free_memory() -> None:

@@ -17,9 +17,12 @@ from tlstream.transfer.sources.svr import PoolSVR
 
 SEARCH_FROM = 30  # rows; fewer cannot tell settings apart
 TRAINED = 2000  # rows, and twice as many judge
-MOST_TRAINED = 16_000
+MOST_TRAINED = 16_000  # rows, for the closer look
 WORK = 2.5e9  # rows × support vectors × (values in a row + 30), for one fit of the closer look
-MOST_STEPS = 8
+MOST_STEPS = 8  # of one descent
+LEAST_GAIN = 0.995  # a step must take the loss below this share of what it was
+LEAST_LOG_C, MOST_LOG_C = -3, 8  # beyond these a fit is flat, or slow
+RAISED_SHARE, MOST_WEIGHT = 0.2, 50.0  # a rare class is weighted up to this much of an equal share, by this at most
 MANY_CLASSES = 64  # a fit has a machine for every pair, so beyond this only one setting is searched
 Setting = tuple[int, float, float]  # which scale, log2 C, log2 gamma
 
@@ -33,12 +36,13 @@ class Trial:
         self.classify, self.support = classify, 0
         groups = np.unique(y, return_inverse=True)[1] if classify else np.zeros(len(y), int)
         counts, room = np.bincount(groups), 3 * trained
-        quota = np.ceil(room * np.maximum(counts / len(y), 0.2 / len(counts)))
+        quota = np.ceil(room * np.maximum(counts / len(y), RAISED_SHARE / len(counts)))
         places = ranks(groups, rng.random(len(y)))
         rows = np.flatnonzero(places < quota[groups])
         self.y, self.views = (groups if classify else y)[rows], [divided(X[rows], unit) for unit in units]
         self.stands_for = (counts / np.minimum(counts, quota))[groups[rows]] * len(rows) / len(y)
-        self.weights = np.clip(0.2 * len(rows) / len(counts) / np.minimum(counts, quota), 1, 50)[groups[rows]]
+        raised = RAISED_SHARE * len(rows) / len(counts) / np.minimum(counts, quota)
+        self.weights = np.clip(raised, 1, MOST_WEIGHT)[groups[rows]]
         # A row and its copies are judged in the same fold.
         firsts, family = np.unique(originals(self.views[0], self.y), return_inverse=True)
         if len(firsts) < SEARCH_FROM:
@@ -89,7 +93,7 @@ def descend(loss: Callable[[Setting], float], start: Setting, moves: Sequence[tu
     for _ in range(MOST_STEPS):
         for move in moves:
             tried = (best[0], best[1] + move[0], best[2] + move[1])
-            if (not move[0] or -3 <= tried[1] <= 8) and loss(tried) < 0.995 * loss(best):
+            if (not move[0] or LEAST_LOG_C <= tried[1] <= MOST_LOG_C) and loss(tried) < LEAST_GAIN * loss(best):
                 best = tried
                 moves.insert(0, moves.pop(moves.index(move)))
                 break

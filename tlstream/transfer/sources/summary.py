@@ -14,16 +14,16 @@ from tlstream.kernels.scaling import bounded, divided, indicators, moments, unit
 from tlstream.methods.svm.markov_svc import MarkovSVC
 from tlstream.transfer.features.design import Design
 from tlstream.transfer.labels.outliers import implausible
-from tlstream.transfer.sources.search import SEARCH_FROM, search
+from tlstream.transfer.sources.search import MOST_WEIGHT, RAISED_SHARE, SEARCH_FROM, search
 from tlstream.transfer.sources.svr import PoolSVR
 
-MOST_SOURCES = 64
+MOST_SOURCES = 64  # each has its own experts, so fitting and answering grow with them
 POOL_ROWS, POOL_BYTES, FEWEST_POOL_ROWS = 131_072, 32 << 20, 2048  # trees gain little from more; a commit holds it all
-PLANNED_ROWS = 50_000
+PLANNED_ROWS = 50_000  # the search's largest trial takes about as many
 SVR_ROWS = 8192  # an SVR is fitted afresh at each merge, in about a second
-ODDS_ROWS = 4096
+ODDS_ROWS, ODDS_STEPS = 4096, 30  # for the fixed-point iteration that undoes the class weights
 UPDATE_BYTES = 96 << 20  # of one-hot rows at a time
-SCALE_VALUES = 4_000_000
+SCALE_VALUES, FEWEST_SCALE_ROWS = 4_000_000, 1000  # that the columns' scales are estimated from
 RARE = 0.04  # of an equal share
 
 
@@ -70,7 +70,7 @@ def plan_source(
         X, y = X[usable], y[usable]
     design = Design.fit([X := bounded(X)], kinds)
     X, indicator, missed = design.transform(X), design.indicator, 1.0
-    mean, variance = moments(X[draw(len(y), max(1000, SCALE_VALUES * len(y) // max(1, X.size)), rng)])
+    mean, variance = moments(X[draw(len(y), max(FEWEST_SCALE_ROWS, SCALE_VALUES * len(y) // max(1, X.size)), rng)])
     # Columns in one unit, such as pixels or word counts, are often best left as they are.
     options = [units(variance, indicators(mean, variance, indicator)), np.ones(len(variance))][: 1 if gamma else 2]
     scales = [(unit, 1 / (float((variance / unit**2).sum()) or 1.0)) for unit in options]
@@ -81,7 +81,7 @@ def plan_source(
         unit, C, gamma = options[0], C or 4.0, gamma or scales[0][1]
     # The hinge loss gives up on a class that is nowhere the likeliest, and then cannot even rank its rows.
     relative = dict(zip(classes.tolist(), (counts / counts.mean()).tolist(), strict=True))
-    weights = {label: min(5 * RARE / share, 50.0) for label, share in relative.items() if share < RARE}
+    weights = {label: min(RAISED_SHARE / share, MOST_WEIGHT) for label, share in relative.items() if share < RARE}
     rows = len(y) * (len(classes) > 1)
     return SourcePlan(task, design, unit, float(C), float(gamma), budget, weights, rows, pool_rows, missed)
 
@@ -139,15 +139,23 @@ class SourceSummary:
             self._retire_preview()
 
     @classmethod
-    def merge(cls, summaries: Sequence["SourceSummary"]) -> "SourceSummary":
-        """A new, settled summary of all the rows of `summaries`, which must share a plan."""
+    def merge(
+        cls, summaries: Sequence["SourceSummary"], threads: int = 1, most_rows: int | None = None
+    ) -> "SourceSummary":
+        """A new, settled summary of all the rows of `summaries`, which must share a plan.
+
+        It does not depend on `threads`. With `most_rows`, its pool keeps no more than that.
+        """
         merged = cls(summaries[0].plan, summaries[0].seed)
         for summary in summaries:
             merged.pool.merge(summary.pool)
             merged.preview = merged.preview or copy.copy(summary.preview)
         if merged.pool.by_class:
-            merged.svm = MarkovSVC.merge([summary.svm for summary in summaries])
+            svms = [copy.copy(summary.svm).set_params(n_jobs=threads) for summary in summaries]
+            merged.svm = MarkovSVC.merge(svms).set_params(n_jobs=None)
         merged._retire_preview()
+        if most_rows:
+            merged.pool = merged.pool.smaller(most_rows)
         merged.settle()
         return merged
 
@@ -212,7 +220,7 @@ class SourceSummary:
         said = self.svm.predict_proba(self.scaled(pool.X)) + 1e-300
         true = pool.weights @ (pool.y[:, None] == self.classes)
         least = [1 / self.plan.class_weight.get(label, 1.0) for label in self.classes.tolist()]
-        for _ in range(30):
+        for _ in range(ODDS_STEPS):
             odds = np.clip(true / ((pool.weights / (said @ odds)) @ said), least, 1.0)
         return odds
 
