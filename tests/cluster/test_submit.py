@@ -26,6 +26,8 @@ from tlstream.runtime.planning.settings import read_job
 from tlstream.runtime.submit import PACKAGE, dependencies, portable_job
 
 ROOT = Path(__file__).parents[2]
+# They share one cluster, which the last two change.
+pytestmark = pytest.mark.xdist_group("cluster")
 
 
 def fetch(port, path, body=None, **headers):

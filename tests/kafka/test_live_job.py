@@ -34,7 +34,9 @@ BAD = [
 ]
 
 
-def test_labels_and_bad_records_are_counted_exactly_across_partitions_and_restarts(own_broker, tmp_path, monkeypatch):
+def test_labels_and_bad_records_are_counted_exactly_across_partitions_and_restarts(
+    own_broker, cli, tmp_path, monkeypatch
+):
     monkeypatch.setenv(PASSWORD, own_broker.password)
     stream, store = Stream(own_broker), tmp_path / "store"
     target = stream.topics["target"]
@@ -75,7 +77,7 @@ def test_labels_and_bad_records_are_counted_exactly_across_partitions_and_restar
     stream.send_json("labels", labels[290:300], labelled=100)
     stream.send_json("target", labels[300:350] + second, target=100, labelled=150)
     subprocess.run([*run, *stream.flags(), "--workers=1", "--until-caught-up"], check=True)
-    about = json.loads(subprocess.check_output([*TLSTREAM, "status", store, "--json"]))
+    about = json.loads(cli("status", store, "--json")[1])
     assert about["rows"] == stream.counts == {"source": 2000, "target": 701, "labelled": 450, "rejected": len(BAD)}
     assert (about["labels"]["pending"], about["labels"]["match_rate"], about["model"]["labels"]) == (0, 1, 450)
     assert [entry["lag"] for entry in about["inputs"]] == [0, 0, 0]
@@ -92,11 +94,12 @@ def test_labels_and_bad_records_are_counted_exactly_across_partitions_and_restar
     assert f"offsets {read} to {read + 3} of {target}/0" in refused.stderr.splitlines()[-1]
 
 
-def test_a_topic_that_is_nearly_all_rejected_stops_the_job_with_the_reason(broker, tmp_path):
+def test_a_topic_that_is_nearly_all_rejected_stops_the_job_with_the_reason(broker, cli, tmp_path, monkeypatch):
+    # The driver judges the rejects, so the job can do without Ray's start.
+    monkeypatch.setattr("tlstream.runtime.runner.needs_ray", lambda *given: False)
     stream = Stream(broker)
     stream.send_source(500)
     stream.send_json("target", stream.new_target(30)[0])
     broker.send(stream.topics["target"], [b"1,2,3"] * 3000)
-    done = subprocess.run([*TLSTREAM, "run", *stream.flags(), "--store", tmp_path], capture_output=True, text=True)
-    assert done.returncode == 2
-    assert "not valid JSON" in done.stderr.splitlines()[-1]
+    code, _, err = cli("run", *stream.flags(), "--store", tmp_path)
+    assert (code, "not valid JSON" in err.splitlines()[-1]) == (2, True), err

@@ -22,6 +22,7 @@ from tlstream.store.store import Store
 from tlstream.tables.limits import MAX_CLASSES
 
 TEST = rings(2000, seed=99)
+pytestmark = pytest.mark.xdist_group("runner")
 
 
 @pytest.fixture(scope="module")
