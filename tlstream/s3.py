@@ -17,6 +17,7 @@ PATIENCE_SECONDS = 30.0
 FIRST_CONTACT_SECONDS = 2.0
 """A server that has never answered is more likely misspelt than down."""
 LONGEST_PAUSE_SECONDS = 4.0
+"""Pauses between retries double up to this, which is how late the end of an outage may be noticed."""
 QUIET_SECONDS = 2.0
 """S3 fails now and then by design, so only a longer outage is logged."""
 

@@ -19,7 +19,9 @@ from tlstream.store.writer import ClaimLostError, Writer
 log = logging.getLogger("tlstream")
 
 LOOK_SECONDS = 0.1
+"""Between looks for posts: short enough that a click seems to be learned at once."""
 RETRY_SECONDS = 2.0
+"""Between tries while the store is in trouble."""
 
 
 def learn_posted(uri: str, stop: threading.Event) -> None:

@@ -26,6 +26,7 @@ PACKAGE = Path(__file__).resolve().parents[1]
 STOP_SECONDS = 120
 """How long a stopped job has for its last commit. Ray would give it 3 s."""
 _LOST_AFTER_SECONDS = 60
+"""A dashboard that is silent for this long is taken for lost. Shorter breaks are waited out."""
 
 
 def dependencies() -> list[str]:

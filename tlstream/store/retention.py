@@ -5,9 +5,11 @@ from collections import Counter
 from tlstream.store.manifest import SegmentEntry, VersionEntry
 
 RECENT_SECONDS, RECENT_COUNT = 60, 100
+"""Versions this young stay, up to this many, since a reader may be in the middle of one."""
 PERIODS = {60: 10, 3600: 24, 86_400: 30}
 """For each length of period in seconds, how many of the latest periods keep their last version."""
 RUNS = 10
+"""The last version of so many runs stays, as a place to go back to."""
 
 
 def worth_keeping(versions: list[VersionEntry], now: float) -> set[int]:

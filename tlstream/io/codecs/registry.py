@@ -14,6 +14,7 @@ UNKNOWN_SECONDS = 5.0
 """How long an id stays unknown without asking again. A flood of bad messages must not flood the registry."""
 
 _NO_SUCH_SCHEMA = 40403
+"""The registry's own error code. A bare 404 may be a proxy's, or a wrong address."""
 
 Get = Callable[[str], tuple[int, Any]]
 """From a path to the status and the JSON of the registry's answer."""

@@ -18,6 +18,7 @@ from tlstream.io.kafka.options import PASSWORD, KafkaAccess
 logging.getLogger("kafka").setLevel(logging.INFO)
 
 PATIENCE_MS = 8000
+"""How long a broker may be silent before it is reported. kafka-python would wait for half a minute."""
 _SERVER = r"(?:[\w.-]+|\[[0-9a-fA-F:]+\])(?::\d{1,5})?"
 _URI = re.compile(rf"kafka://({_SERVER}(?:,{_SERVER})*)/([\w.-]{{1,249}})/?", re.ASCII)
 

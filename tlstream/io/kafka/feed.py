@@ -18,7 +18,9 @@ from tlstream.io.kafka.sending import Sender
 from tlstream.io.kafka.survey import settled_survey
 
 _TICK = 0.05
+"""Seconds between bursts, at a given rate."""
 _LONGEST_TURN = {"arrow": 1, "json": 512}
+"""The most messages that go to one partition in a row. Small ones need company to fill a Kafka batch."""
 
 
 def feed(

@@ -21,8 +21,11 @@ from tlstream.tables.limits import MAX_RECORD_BYTES
 from tlstream.tables.records import parse_records, tabulate
 
 BLOCK_BYTES = 8 << 20
+"""About the most that one step decodes, which bounds a shard's memory."""
 ARROW_BYTES = 64 << 20
+"""The most that one Arrow message may unpack to."""
 FLOAT_BYTES = 8
+"""What a cell takes once it is encoded, however small it was in the message."""
 
 NO_REGISTRY = "Avro or Protobuf for a schema registry, and there is no --kafka-registry"
 _QUOTED_MARKERS = [orjson.dumps(marker) for marker in MARKERS]

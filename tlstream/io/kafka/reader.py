@@ -28,7 +28,9 @@ from tlstream.io.kafka.survey import Survey, survey
 from tlstream.io.kafka.watch import Watch
 
 RETRY_SECONDS = 1.0
+"""Between tries while the schema registry is away."""
 _REJECT_BYTES = 256
+"""About what a reject takes in memory, so that a run of bad messages also fills a step."""
 
 
 class TopicReader:

@@ -14,7 +14,9 @@ from tlstream.io.kafka.consuming import Message, Run, browse, browser
 from tlstream.io.kafka.messages import NO_REGISTRY, Decoder
 
 STRETCHES = 32
+"""A sample comes from about so many places in a topic, in case that is sorted. Each costs a fetch."""
 _HOPELESS = 100
+"""So many rejects and no row mean that the topic cannot be read."""
 
 
 def sample_topic(connection: Connection, decoder: Decoder, spans: dict[int, Span], rows: int) -> pa.Table:

@@ -14,7 +14,9 @@ USUAL_LIMIT = 1_000_000
 _ENVELOPE_BYTES = 384
 """Room for the headers of a batch and of a message, and for a key."""
 _UNCONFIRMED_BYTES = 8 << 20
+"""The most that may be on its way to the broker, so that a slow one cannot fill the memory."""
 _RECEIPT_BYTES = 1024
+"""About what the producer holds for each message besides its value."""
 
 
 class Sender:

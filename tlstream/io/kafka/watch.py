@@ -11,6 +11,7 @@ from tlstream.io.kafka.continuity import Position, require_same_topic
 from tlstream.io.kafka.survey import Survey, survey
 
 PERIOD = 1.0
+"""Seconds between surveys of the topic, and so how stale its lag may be."""
 
 
 class Watch:

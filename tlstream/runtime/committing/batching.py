@@ -4,6 +4,7 @@ from tlstream.runtime.workers.reports import Arrival
 from tlstream.store.waiting.columns import stacked
 
 MOST_ROWS, MOST_BYTES = 131_072, 24 << 20
+"""A batch's limits. It stays in the driver's memory, and holds off commits, until it is complete."""
 
 
 class Batcher:

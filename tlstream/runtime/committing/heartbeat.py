@@ -11,6 +11,7 @@ from tlstream.store.store import Store
 from tlstream.store.writer import Writer
 
 PERIOD = 1.0
+"""Seconds between beats in a folder."""
 BILLED_PERIOD = 12.0
 """On S3 each beat is paid for, and leaves a version behind in a versioned bucket."""
 BILLED_BEATS_PER_FENCE_CHECK = 3
@@ -18,9 +19,10 @@ BILLED_BEATS_PER_FENCE_CHECK = 3
 PATIENCE = 2.0
 """How late a beat may be before its job is taken for dead."""
 LAST_WORDS_SECONDS = 2.0
+"""How long a job that is ending still tries a store that is down."""
 
 
-def _period(store: Store) -> float:
+def beat_period(store: Store) -> float:
     return BILLED_PERIOD if store.files.billed else PERIOD
 
 
@@ -45,7 +47,7 @@ class Heartbeat:
         return self
 
     def _beat(self) -> None:
-        period = _period(self.writer.store)
+        period = beat_period(self.writer.store)
         beats_per_check = BILLED_BEATS_PER_FENCE_CHECK if self.writer.store.files.billed else 1
         beats, due, told = 0, 0.0, None
         while not self._ended.wait(PERIOD):
@@ -84,4 +86,4 @@ class Rival:
                 raise InputError(f"another job is running on {self.store.uri}; stop it first, or use another --store")
             if not wait or time.monotonic() - self.since > beat.get("period", PERIOD) + PATIENCE:
                 return
-            time.sleep(_period(self.store) / 10)
+            time.sleep(beat_period(self.store) / 10)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pydantic import TypeAdapter
 
 from tlstream.io.blocks import join_spans
-from tlstream.runtime.committing.accounts import Account, enrol, unused
+from tlstream.runtime.committing.accounts import Account, enrol
 from tlstream.runtime.committing.watch import MissingWatch
 from tlstream.runtime.workers.reports import Feed, Receipt, Report
 from tlstream.store.parts import Part, read_table, table_part
@@ -18,11 +18,10 @@ from tlstream.store.store import Manifest, Store
 from tlstream.store.waiting.counts import JoinCounts
 from tlstream.tables.limits import MAX_CLASSES
 
-__all__ = ["Ledger", "unused"]
-
 KEPT_REJECTS = 10_000
 KEPT_REASONS = 100
 TIMELINE_POINTS = 200
+"""Every commit writes the rejects, their reasons and the timeline, so these three limits bound its size."""
 REJECTS = pa.schema({"input": pa.string(), "position": pa.int64(), "reason": pa.string()})
 
 

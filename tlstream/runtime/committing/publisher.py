@@ -17,6 +17,7 @@ from tlstream.store.waiting.posts import Posts
 from tlstream.store.writer import Writer
 
 OBSERVED_ROWS = 4096
+"""Of each batch of target rows, the learner gets a sample of this size. It keeps only a sample anyway."""
 PRUNE_GAP = 2.0
 """Seconds between prunings."""
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 import orjson
 
 from tlstream.errors import InputError
-from tlstream.runtime.committing.heartbeat import BILLED_PERIOD, PERIOD
+from tlstream.runtime.committing.heartbeat import beat_period
 from tlstream.store.backends import Folder
 from tlstream.store.store import STARTING, Store
 
@@ -23,7 +23,7 @@ def announced(store: Store) -> Iterator[None]:
     made = (
         [path for path in (files.root, *files.root.parents) if not path.exists()] if isinstance(files, Folder) else []
     )
-    period = BILLED_PERIOD if files.billed else PERIOD
+    period = beat_period(store)
 
     def say(state: str, message: str | None = None) -> None:
         beat = {"state": state, "heartbeat_at": time.time(), "message": message, "period": period}

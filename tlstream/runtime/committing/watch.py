@@ -8,7 +8,11 @@ from tlstream.errors import InputError
 from tlstream.runtime.workers.reports import Feed, Receipt
 
 RECENT_ROWS = 1000
+"""The recent rate fades over about this many target rows."""
 JUMP = 0.2
+"""A rise in a column's missing rate that is worth a warning."""
+FEWEST_USUAL_ROWS, FEWEST_RECENT_ROWS = 100, 50
+"""With fewer rows behind the two rates, chance could make such a rise."""
 
 
 @dataclass
@@ -25,14 +29,14 @@ class MissingWatch:
             return {name: fade * counts.get(name, 0) + missing.get(name, 0) for name in counts | missing}
 
         missing = {name: int(count) for name, count in missing.items() if count}
-        if usual or self.usual_rows < 100:
+        if usual or self.usual_rows < FEWEST_USUAL_ROWS:
             self.usual, self.usual_rows = added(self.usual, 1), self.usual_rows + rows
         if not usual:
             fade = (1 - 1 / RECENT_ROWS) ** rows
             self.recent, self.recent_rows = added(self.recent, fade), fade * self.recent_rows + rows
 
     def jumps(self) -> list[dict[str, Any]]:
-        if self.recent_rows < 50:
+        if self.recent_rows < FEWEST_RECENT_ROWS:
             return []
         rates = (
             {"column": name, "usual": self.usual.get(name, 0) / self.usual_rows, "recent": count / self.recent_rows}

@@ -15,6 +15,7 @@ from tlstream.tables.keys import last_of_each
 from tlstream.tables.limits import MAX_CLASSES
 
 NAMED_IDS = 5
+"""How many ids of overtaken labels `status` names: enough to find their sender."""
 NO_ROOM_FOR_CLASS = f"the label is a new class, and there are {MAX_CLASSES} already"
 
 

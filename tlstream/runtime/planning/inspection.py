@@ -19,6 +19,7 @@ from tlstream.tables.schema import Schema
 
 SHOWN_VALUES = 3
 SHOWN_CHARACTERS = 24
+"""So many example values of a column, each cut to this length, fit a line of the terminal."""
 
 
 def inspection(job: Job) -> dict[str, Any]:

@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from tlstream.errors import InputError
+from tlstream.runtime.committing.accounts import unused
 from tlstream.runtime.committing.checkpoint import Checkpoint
-from tlstream.runtime.committing.ledger import Ledger, unused
+from tlstream.runtime.committing.ledger import Ledger
 from tlstream.runtime.planning.sampling import Samples
 from tlstream.runtime.planning.settings import Job
 from tlstream.runtime.workers.reports import Feed, Rows, stacked

@@ -16,6 +16,7 @@ SAMPLE_CELLS, SAMPLE_INPUTS = 10_000_000, 100
 """These bound the memory and the time that a sample takes, for wide tables and for folders of many files."""
 
 LEAST_SAMPLED = 50
+"""Rows from each sampled input, however small its share, so that its columns show."""
 
 Samples = list[tuple[Feed, pa.Table]]
 

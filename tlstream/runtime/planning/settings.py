@@ -152,7 +152,8 @@ def _read_file(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"cannot read the job file {path}: {error.strerror}") from None
     except ValueError as error:
-        hint = "" if path.suffix == ".toml" else ". For several inputs, repeat the flag, or put a glob in quotes"
+        hint = ". Give an input with --source or --target; for several, repeat the flag, or put a glob in quotes"
+        hint = "" if path.suffix == ".toml" else hint
         raise InputError(f"{path} is not a TOML job file: {error}{hint}") from None
 
     def anchor(uri: Any) -> Any:
@@ -200,6 +201,6 @@ def resumed(job: Job, before: dict[str, Any]) -> Job:
             was = "not set" if before[name] in (None, [], {}) else repr(before[name])
             raise InputError(
                 f"{job.store} belongs to a different job: there {name} is {was}, and here it is {value!r}. "
-                "Use another --store, or the same setting."
+                "A store keeps that setting for life: use another --store, or the same setting."
             )
     return Job(**job.model_dump() | before)

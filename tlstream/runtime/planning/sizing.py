@@ -7,12 +7,15 @@ from tlstream.runtime.committing.checkpoint import Checkpoint
 from tlstream.runtime.workers.reports import Feed
 
 MOST_BY_DEFAULT = 8
+"""Each worker holds a copy of the libraries, and makes every merge longer."""
 ROWS_FOR_A_WORKER = 50_000
+"""Fewer unread rows do not repay the start of one more worker."""
 ROWS_FOR_RAY = 200_000
 """One thread learns fewer source rows in about the time that Ray takes to start."""
 TARGET_ROWS_FOR_ONE = 20
 """A shard only decodes target rows and labels, so this many count as one source row."""
 FEW_ROWS = 1000
+"""A resumed job with fewer unread rows ends before Ray would have started."""
 
 
 def local_cpus() -> int:

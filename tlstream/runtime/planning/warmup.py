@@ -24,7 +24,9 @@ from tlstream.tables.summary import short_form, warn_of_absent
 log = logging.getLogger("tlstream")
 
 LEAST_LIVE_ROWS = 200
+"""A live job waits for so many rows, since fewer can misread a column for good."""
 RARE_ROWS = 50
+"""Of classes that the sample missed: enough to search for settings on."""
 ROWS_AN_ID = 5
 """A column whose values come more often than this in one file is no id."""
 

@@ -22,6 +22,8 @@ NOTICE_SECONDS = 15.0
 """An autoscaler looks every 5 s, so a cluster that has not begun to grow by now will not."""
 GROWTH_SECONDS = 900.0
 """New nodes may have to be bought, booted and given an image."""
+RELEASE_SECONDS = 3.0
+"""The actors of a job that has just ended take a moment to give their CPUs back."""
 
 PRIVATE = {
     "RAY_AUTH_MODE": "token",
@@ -104,8 +106,7 @@ def joined_ray(address: str, store: Store, wanted: int = 1) -> Iterator[int]:
     except (ConnectionError, ray.exceptions.RayError) as error:
         raise JobError(f"cannot join the Ray cluster at {address}: {str(error).splitlines()[0]}") from None
     try:
-        # The actors of a job that has just ended take a moment to give their CPUs back.
-        deadline = time.monotonic() + 3
+        deadline = time.monotonic() + RELEASE_SECONDS
         while free_cpus() < ray.cluster_resources().get("CPU", 0) and time.monotonic() < deadline:
             time.sleep(0.2)
         free = free_cpus()

@@ -14,6 +14,7 @@ FEATURES = ["indices", "values"]
 CELL = "cell "
 """Goes before the name of a column that is kept as the user wrote it, since its features cannot give it back."""
 NO_ROW = np.uint64(0)
+"""In the place of a row's fingerprint: a label that has not met its row."""
 
 
 class Rank(IntEnum):

@@ -14,6 +14,7 @@ from tlstream.store.waiting.columns import stacked
 from tlstream.store.writer import Writer
 
 SEGMENT_BYTES = 8 << 20
+"""A log is written and evicted a segment at a time, so this bounds the cost of both."""
 HELD_SEGMENTS = 16
 """So many of the newest segments stay in memory while they are small enough to be fused with the next."""
 
