@@ -9,7 +9,7 @@ from tests.kafka.live import Process, Stream
 from tests.proxy import Proxy
 from tests.s3 import free_port, running_s3
 
-OUTAGE_SECONDS, SETTLING_SECONDS, IDLE_SECONDS = 120, 40, 120
+OUTAGE_SECONDS, SETTLING_SECONDS, IDLE_SECONDS = 120, 40, 60
 
 
 def outage(broker, rows, folder):

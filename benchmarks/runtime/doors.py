@@ -9,6 +9,8 @@ from benchmarks.runtime.commands import as_table, parquet, seconds, timed
 from tlstream import TransferClassifier, load, save
 from tlstream.runtime.planning.sizing import ROWS_FOR_RAY
 
+TARGET_ROWS, SOURCE_ROWS = 2_000_000, 20_000
+
 
 def clusters(rows, width, classes, filled=None):
     """Overlapping clusters, three to a class. With `filled`, each row has that many entries, as words in a text."""
@@ -63,13 +65,13 @@ def _source_row(name, store, X, y):
 
 
 def _target():
-    X, y = clusters(2_020_000, 10, 2)
-    (X, source), (y, known) = np.split(X, [2_000_000]), np.split(y, [2_000_000])
+    X, y = clusters(TARGET_ROWS + SOURCE_ROWS, 10, 2)
+    (X, source), (y, known) = np.split(X, [TARGET_ROWS]), np.split(y, [TARGET_ROWS])
     X += np.float32(0.3)
     csv.write_csv(as_table(X, y), "labelled.csv")
     inputs = {
-        "2,000,000 unlabelled rows, Parquet": (parquet("unlabelled.parquet", as_table(X)), None),
-        "2,000,000 labelled rows, CSV": ("labelled.csv", y),
+        f"{TARGET_ROWS:,} unlabelled rows, Parquet": (parquet("unlabelled.parquet", as_table(X)), None),
+        f"{TARGET_ROWS:,} labelled rows, CSV": ("labelled.csv", y),
     }
     job = ["run", "--source", parquet("source.parquet", as_table(source, known)), "--label", "label"]
     rows = []

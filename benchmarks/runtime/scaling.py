@@ -22,6 +22,7 @@ from tlstream.runtime.workers.shard import Shard
 from tlstream.store.store import Store
 
 ROWS = 3_000_000
+REPORTED_ROWS = (250_000, 1_000_000, 2_000_000)
 FIT = """
 import sys, time, numpy as np, tlstream
 X, y = (np.load(f"{name}.npy", mmap_mode="r")[int(sys.argv[1]) :: 2].copy() for name in "Xy")
@@ -105,7 +106,7 @@ def shards(data):
     publish("shards", table(header, rows))
 
     rows = []
-    for count in (250_000, 1_000_000, 2_000_000):
+    for count in REPORTED_ROWS:
         path = parquet("long.parquet", as_table(*clusters(count, 10, 2)))
         _, size, _, learning, _ = sharded(path, 1)
         rows.append([f"{count:,}", f"{size:.1f}", f"{count / learning:,.0f}"])
