@@ -1,11 +1,14 @@
 """Merges while a source is read, in jobs on the driver's threads."""
 
+import shutil
+
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import csv
 
 from tests.jobs import rings
-from tlstream import load
+from tlstream import TransferClassifier, load
 from tlstream.runtime.committing import session
 from tlstream.runtime.planning.settings import Job
 from tlstream.runtime.runner import Runner
@@ -23,9 +26,9 @@ class KilledError(Exception):
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def run(store, meter=lambda *progress: None):
+    def run(store, meter=lambda *progress: None, **inputs):
         with Runner() as runner:
-            runner.run(Job(source=["*.parquet"], label=["ring"], C=4, gamma=0.5, store=store), meter)
+            runner.run(Job(**inputs or {"source": "*.parquet"}, label=["ring"], C=4, gamma=0.5, store=store), meter)
         return load(store)
 
     return run
@@ -61,6 +64,16 @@ def test_a_draft_lets_a_job_commit_early_and_leaves_no_trace_even_after_a_kill(r
         run("killed", kill_after_a_commit)
     draft = load("killed")
     assert len(pool_of(draft)) == 500 < pool_of(draft).rows < 4000 and error(draft) < 0.05
+
+    def meets_no_draft(model, *given, observe=TransferClassifier.observe):
+        assert len(pool_of(model)) > 500
+        observe(model, *given)
+
+    shutil.copytree("killed", "redirected")
+    csv.write_csv(rings(50).drop_columns("ring"), "target.csv")
+    monkeypatch.setattr(TransferClassifier, "observe", meets_no_draft)
+    assert run("redirected", target="target.csv").status()["target_rows"] == 50
+
     resumed = run("killed")
     assert len(pool_of(resumed)) == pool_of(resumed).rows == 4000
     assert np.array_equal(resumed.predict_proba(TEST), calm.predict_proba(TEST))

@@ -74,6 +74,8 @@ class Session:
             self.join.deadline = Deadline(self.join.room, label, seconds(self.job.after))
         every = phases(self.feeds, live=self.live, has_rows=self.ledger.rows()["target"] > 0)
         self._run_phases([phase for phase in every if phase.name == "source"])
+        # A run that names no source may follow one that was killed, and the target must not meet its draft.
+        self.merger.merge(wait=True)
         known = self.ledger.classes if self.has_source and not self.stop.is_set() else None
         if known and (mistake := unknown_class(self.job, self.state.schema, known)):
             raise InputError(mistake)
