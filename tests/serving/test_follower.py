@@ -129,7 +129,7 @@ def test_a_store_made_again_under_the_same_numbers_is_followed(stamped, tmp_path
     save(stamped(7), tmp_path / "store")
     follower.refresh()
     for served in (follower.current(), follower.kept(1)):
-        assert served.answer(pa.Table.from_pylist(RECORDS))["prediction"].to_pylist() == ["low 7", "high 7"]
+        assert served.answer(pa.Table.from_pylist(RECORDS))["prediction"].tolist() == ["low 7", "high 7"]
 
 
 def test_only_a_few_earlier_versions_stay_in_memory(stamped, tmp_path):
