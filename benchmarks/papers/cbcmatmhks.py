@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+from joblib import Parallel, delayed
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.preprocessing import StandardScaler
@@ -87,10 +88,9 @@ def cell(scores, paper=None):
 
 
 def tables(data):
-    found = {}
-    for name, (file, *_) in TABLES.items():
-        X, columns = read(file, data)
-        found[name] = compare(X, columns["label"])
+    sets = (read(file, data) for file, *_ in TABLES.values())
+    compared = Parallel(n_jobs=-1)(delayed(compare)(X, columns["label"]) for X, columns in sets)
+    found = dict(zip(TABLES, compared, strict=True))
     rows = [[name, *map(cell, found[name], (*paper, None, None))] for name, (_, *paper) in TABLES.items()]
     header = [
         "Data",

@@ -3,6 +3,7 @@
 from itertools import combinations
 
 import numpy as np
+from joblib import Parallel, delayed
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from benchmarks.datasets import read
@@ -58,7 +59,8 @@ def errors(means, X, y, seed):
 def run(data):
     counts, columns = read("newsgroups20", data)
     tasks = (domains(counts, columns["label"], topics) for topics in PAIRS)
-    found = np.array([[errors(*task, seed) for seed in SEEDS] for task in tasks]).mean(axis=1)
+    trials = Parallel(n_jobs=-1)(delayed(errors)(*task, seed) for task in tasks for seed in SEEDS)
+    found = np.reshape(trials, (len(PAIRS), len(SEEDS), len(METHODS), len(LABELS))).mean(axis=1)
 
     rows = [[name, *(f"{e:.1f}" for e in curve)] for name, curve in zip(METHODS, found.mean(axis=0), strict=True)]
     for plain, form in ((0, "linear"), (2, "RBF")):

@@ -30,7 +30,7 @@ def run(data):
         features = Nystroem(gamma=work.gamma, n_components=500, random_state=0)
         linear = SGDClassifier(alpha=1 / (work.C * len(work.y)), average=True, max_iter=10, tol=None, random_state=0)
         others = (make_pipeline(features, linear), HistGradientBoostingClassifier(random_state=0))
-        found = (ours(work), *peers(work, unhurried=name == "ijcnn1"), *(measure(model, work) for model in others))
+        found = (ours(work), *peers(work), *(measure(model, work) for model in others))
         results[name] = dict(zip(COLOURS, found, strict=True))
         print(name, *(result.seconds for result in found), sep="\t", flush=True)
         if name in REPEATED:
@@ -79,8 +79,7 @@ def speed(results):
     ]
     further = [row(name) for name in FURTHER if name not in HARDEST]
     rows = [*map(row, TUNED), ["**Mean of these** (geometric for ratios)", "", "", "", *means], *further]
-    alone = results["ijcnn1"]["scikit-learn"].fit / results["ijcnn1"]["MarkovSVC"].fit
-    return f"{table(header, rows)}\n\nAgainst scikit-learn alone, the fit on ijcnn1 is {alone:.0f} times as fast."
+    return table(header, rows)
 
 
 def chart(results):

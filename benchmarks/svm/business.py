@@ -14,7 +14,7 @@ from scipy.stats import gmean
 from threadpoolctl import threadpool_limits
 
 from benchmarks.figures import publish, table
-from benchmarks.svm.contenders import CACHES, ours, peer
+from benchmarks.svm.contenders import faster, ours, peers
 from benchmarks.svm.sets import HARDEST, TABLES, load, load_table
 from tlstream import MarkovSVC
 
@@ -28,7 +28,7 @@ def run(data):
     rows = [[name, f"{speedup(partial(fit, work)):.2f}x"] for name, work in works.items()]
     publish("svm-threads", table(["Set", "Two threads against one"], [*rows, ["Plain GEMM", f"{gemm():.2f}x"]]))
 
-    rows, ratios, excesses = zip(*(race(name, work, CACHES[:1]) for name, work in tables.items()), strict=True)
+    rows, ratios, excesses = zip(*(race(name, work) for name, work in tables.items()), strict=True)
     mean = [
         "**Mean** (geometric for ratios)",
         *[""] * 4,
@@ -37,15 +37,14 @@ def run(data):
         f"**{np.mean(excesses):+.3f}**",
     ]
     publish("svm-tables", table([*HEADER, "Ours, points"], [*rows, mean]))
-    rows = [race(name, load(name, data), CACHES)[0] for name in HARDEST]
+    rows = [race(name, load(name, data))[0] for name in HARDEST]
     publish("svm-hardest", table([*HEADER, "Ours, points"], rows))
 
 
-def race(name, work, caches):
-    """A row of the table, the ratio to the faster peer, and the error above its. scikit-learn tries `caches`."""
-    us, intel = ours(work), peer("sklearnex", work)
-    plain = peer("scikit-learn", work, intel.fit, caches)
-    best = plain if plain.wrong is not None and plain.fit < intel.fit else intel
+def race(name, work):
+    """A row of the table, the ratio to the faster peer, and the error above its."""
+    us, (plain, intel) = ours(work), peers(work)
+    best = faster(plain, intel)
     ratio, excess = best.fit / us.fit, us.error - best.error
     times, shape = (result.seconds for result in (us, plain, intel)), "{:,}, {}".format(*work.X.shape)
     return [name, shape, *times, f"{ratio:.1f}x", f"{best.error:.3f}", f"{excess:+.3f}"], ratio, excess

@@ -13,11 +13,13 @@ from threadpoolctl import threadpool_limits
 from tlstream import MarkovSVC
 
 PEERS = {"sklearnex": (intel.SVC, {"n_jobs": 1}), "scikit-learn": (svm.SVC, {})}
-CACHES = (2000, 200)
+LARGE_CACHE, SMALL_CACHE = 2000, 200  # MB
 # A peer may always take this long, so that its time is shown wherever that is cheap.
-PATIENCE = 10
+PATIENCE = 3
 # A fit this slow is not tried again with the smaller cache.
-SLOW = 100
+SLOW = 25
+# A call is timed this often, or as often as starts within these seconds.
+REPEATS, REPEAT_SECONDS = 5, 1
 
 
 class Result(NamedTuple):
@@ -36,9 +38,9 @@ class Result(NamedTuple):
 
 
 def timed(call):
-    """The median CPU time of five calls, or of as many as start within two seconds, and the last one's result."""
+    """The median CPU time of repeated calls, and the last one's result."""
     times = []
-    while len(times) < 5 and sum(times) < 2:
+    while len(times) < REPEATS and sum(times) < REPEAT_SECONDS:
         began, result = time.process_time(), call()
         times.append(time.process_time() - began)
     return float(np.median(times)), result
@@ -62,20 +64,26 @@ def ours(load):
     return measure(MarkovSVC(C=load.C, gamma=load.gamma), load)
 
 
-def peer(name, load, limit=0, caches=CACHES):
-    """The peer's result with its better cache. Each try is stopped at `limit`, or at the time of the try before."""
-    best = _apart(name, caches[0], load, limit)
-    for cache in caches[1:]:
-        if best.fit < SLOW and (other := _apart(name, cache, load, best.fit)).wrong is not None:
-            finished = best.wrong is not None
-            best = Result(min(best.fit, other.fit), min(best.predict, other.predict), best.wrong) if finished else other
-    return best
+def peer(name, load, limit=0):
+    """The peer's result with its better cache. It is stopped at `limit`, and with the smaller cache once that has lost.
+
+    A peer that is stopped with the larger cache is not tried with the smaller.
+    """
+    first = _apart(name, LARGE_CACHE, load, limit)
+    if first.wrong is None or first.fit > SLOW:
+        return first
+    second = _apart(name, SMALL_CACHE, load, first.fit)
+    return Result(min(first.fit, second.fit), min(first.predict, second.predict), first.wrong)
 
 
-def peers(load, unhurried=False):
-    """Both peers. Unless `unhurried`, scikit-learn is stopped once it is both slow and the slower."""
-    first = peer("sklearnex", load)
-    return peer("scikit-learn", load, 0 if unhurried else max(PATIENCE, first.fit)), first
+def peers(load):
+    """scikit-learn, which is stopped once it is both slow and the slower, and sklearnex."""
+    intel = peer("sklearnex", load)
+    return peer("scikit-learn", load, max(PATIENCE, intel.fit)), intel
+
+
+def faster(*results):
+    return min(results, key=lambda result: (result.wrong is None, result.fit))
 
 
 def _apart(name, cache, load, limit):

@@ -1,10 +1,10 @@
 """Many rows and many classes."""
 
 from benchmarks.figures import publish, table
-from benchmarks.svm.contenders import ours, peer, peers
+from benchmarks.svm.contenders import faster, ours, peer, peers
 from benchmarks.svm.sets import HARDEST, MULTICLASS, load
 
-PEER_ROWS = 100_000
+PEER_ROWS = 50_000  # twice as many take it three minutes
 
 
 def run(data):
@@ -12,7 +12,7 @@ def run(data):
     for name in sorted(MULTICLASS.keys() - HARDEST):
         work = load(name, data)
         us, (plain, intel) = ours(work), peers(work)
-        best = min(plain, intel, key=lambda result: (result.wrong is None, result.fit))
+        best = faster(plain, intel)
         rows.append(_row(f"{name}, {len(set(work.y))} classes", us, plain.seconds, intel, best))
     work = load("covtype", data)
     intel = peer("sklearnex", work.first(PEER_ROWS))
