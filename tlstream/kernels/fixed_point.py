@@ -107,8 +107,8 @@ def add_rounded(rounded: Rounded, j: Any, k: Any, norms: np.ndarray, sizes: np.n
     """For basis rows j and k: `norms`, plus their size, plus their dot products with the panel's dense columns."""
     table, steps, lines = rounded
     first, second = spread(0), spread(0)
-    for place in range(uint64(table.shape[1])):
-        q = load(lines, (place + uint64(1)) * uint64(LANES))
+    for place in range(np.uint64(table.shape[1])):
+        q = load(lines, (place + np.uint64(1)) * np.uint64(LANES))
         first, second = _add_products(q, table[j, place], first), _add_products(q, table[k, place], second)
     first = fma(_as_float(first) * load(lines, 0), steps[j], load(norms, 0) + sizes[j])
     return first, fma(_as_float(second) * load(lines, 0), steps[k], load(norms, 0) + sizes[k])

@@ -17,8 +17,8 @@ from tlstream.kernels.tiles import LAPLACIAN, POLYNOMIAL, RBF, Formula, accumula
 KINDS = {"rbf": RBF, "linear": POLYNOMIAL, "poly": POLYNOMIAL, "laplacian": LAPLACIAN}
 # A thread is worth calling on for this many kernel values.
 THREAD_WORK = 100_000
-# Beyond this many values, the linear kernel is quicker if the basis rows are summed first.
-COLLAPSE_WORK = 2_000_000
+# Beyond this many values, and basis rows for each output, the linear kernel is quicker if those rows are summed first.
+COLLAPSE_WORK, COLLAPSE_ROWS = 2_000_000, 4
 # Rounding the basis rows for fixed point pays from this many queries.
 FIXED_POINT_QUERIES = 256
 _NO_COEF = (np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
@@ -111,7 +111,7 @@ class Kernel:
         Calls that ask about the same rows can share `kept`, from `kept_panels`, so that only the first lays them out.
         `fixed_point` trades precision for speed: see `rounding_error`.
         """
-        if self.name == "linear" and len(coef[0]) > 4 * outputs and len(asked) * len(used) > COLLAPSE_WORK:
+        if self.name == "linear" and len(coef[0]) > COLLAPSE_ROWS * outputs and len(asked) * len(used) > COLLAPSE_WORK:
             planes = Rows.of(weighted_rows(basis, used, coef, outputs), np.zeros(basis.width))
             return self.values(queries, asked, planes, np.arange(outputs))
         out = aligned_matrix(outputs, padded(len(asked)))

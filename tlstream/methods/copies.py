@@ -8,10 +8,12 @@ from scipy import sparse
 
 from tlstream.kernels.scaling import bounded, divided, indicators, moments, units
 
-DIRECTIONS = 8
+DIRECTIONS = 8  # of a sketch
 WILDEST = 1e6  # standard deviations; a larger value would round the other columns away
-ROUNDING = 1e-7
+ROUNDING = 1e-7  # standard deviations; sketches that are nearer are equal
 COLUMNS = 256  # enough to tell whether values are few
+# n rows have about n² / 2c equal pairs among c combinations of values. Chance counts from n ** (2 - this) / 4 pairs.
+CHANCE_POWER = 1.8
 
 
 class Sketch:
@@ -48,7 +50,7 @@ def by_chance(distinct: Any) -> bool:
     """
     filled = np.asarray((distinct != 0).sum(axis=0)).ravel()
     X = distinct[:, np.argsort(-np.minimum(filled, distinct.shape[0] - filled + 1), kind="stable")[:COLUMNS]]
-    combinations, most = 1.0, 2 * X.shape[0] ** 1.8
+    combinations, most = 1.0, 2 * X.shape[0] ** CHANCE_POWER
     for column in (X.toarray() if sparse.issparse(X) else X).T:
         combinations /= ((np.unique(column, return_counts=True)[1] / len(column)) ** 2).sum()
         if combinations > most:

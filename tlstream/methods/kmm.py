@@ -14,12 +14,14 @@ from sklearn.utils.validation import validate_data
 from tlstream.kernels.kernel import Kernel
 from tlstream.kernels.nystroem import Nystroem, draw, median_gamma, stack
 from tlstream.methods.constraints import Interval, check_parameters
-from tlstream.methods.svm.inputs import features, one_line_errors
+from tlstream.methods.inputs import features, one_line_errors
 
 SOLVED_ROWS = 50_000  # a larger source is solved on a sample, whose weight function then serves every row
 CHECKED_ROWS = 512  # rows a side on which the part of the MMD that the low rank misses is measured
 UNEXPLAINED = 0.25  # of the target's squared mean embedding; domains that leave more do not overlap
-NEWTON_STEPS = 500  # a cap; the loop ends when the weights stop changing
+NEWTON_STEPS, SETTLED = 500, 1e-6  # a cap; the loop ends when no weight changes by more than SETTLED
+JITTER, LEAST_JITTER = 1e-6, 1e-14  # the first as a share of the ridge: the Hessian stays definite with no free weight
+LINE_TOL = 1e-3  # the relative precision of a step's length, which may be tiny
 
 
 class NoOverlapWarning(UserWarning):
@@ -119,8 +121,8 @@ class KMM(BaseEstimator):
         self.effective_size_ = float(n_source**2 / (self.weights_ @ self.weights_))
 
         shares = np.vstack([np.ones(n_source), self.weights_]) / n_source
-        seen = ((mapped.total(source, shares) - goal) ** 2).sum(axis=1)
-        before, after = np.maximum(seen + _unseen(mapped, source, target, shares, rng), 0.0)
+        spanned = ((mapped.total(source, shares) - goal) ** 2).sum(axis=1)
+        before, after = np.maximum(spanned + _residual_mmd(mapped, source, target, shares, rng), 0.0)
         self.mmd_before_, self.mmd_after_ = float(np.sqrt(before)), float(np.sqrt(after))
         # Two samples of one distribution already differ by up to 1/nS + 1/nT.
         self.overlap_ = bool(after <= UNEXPLAINED * (goal @ goal) + 1 / n_source + 1 / n_target)
@@ -144,6 +146,7 @@ def _weight_function(mapped: Nystroem, X: Any, goal: np.ndarray, ridge: float, b
     F[:, :width] -= centre
     wanted, penalty = np.append(goal - centre, 1.0), np.append(np.full(width, ridge), 0.0)
     dual, scores, free, curvature = np.zeros(width + 1), np.ones(n), np.ones(n, bool), F.T @ F / n
+    damping = np.diag(penalty + JITTER * ridge + LEAST_JITTER)
 
     def slope(length: float) -> float:
         weights = np.clip(scores + length * change, 0, bound)
@@ -151,11 +154,11 @@ def _weight_function(mapped: Nystroem, X: Any, goal: np.ndarray, ridge: float, b
 
     for _ in range(NEWTON_STEPS):
         gradient = np.clip(scores, 0, bound) @ F / n - wanted + penalty * dual
-        step = -cho_solve(cho_factor(curvature + np.diag(penalty + 1e-6 * ridge + 1e-14)), gradient)
+        step = -cho_solve(cho_factor(curvature + damping), gradient)
         change = F @ step
-        if np.abs(change).max() < 1e-6 or slope(0.0) >= 0:
+        if np.abs(change).max() < SETTLED or slope(0.0) >= 0:
             break
-        length = 1.0 if slope(1.0) <= 0 else brentq(slope, 0.0, 1.0, xtol=1e-300, rtol=1e-3, disp=False)
+        length = 1.0 if slope(1.0) <= 0 else brentq(slope, 0.0, 1.0, xtol=1e-300, rtol=LINE_TOL, disp=False)
         dual, scores = dual + length * step, scores + length * change
         was_free, free = free, (scores > 0) & (scores < bound)
         joined, left = F[free & ~was_free], F[was_free & ~free]
@@ -168,7 +171,9 @@ def _with_mean_one(scores: np.ndarray, bound: float) -> np.ndarray:
     return np.clip(scores + shift, 0, bound)
 
 
-def _unseen(mapped: Nystroem, source: Any, target: Any, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _residual_mmd(
+    mapped: Nystroem, source: Any, target: Any, shares: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """The squared MMD outside the landmarks' span, for each row of `shares`. It is exact for small domains.
 
     Weights fitted inside the span would flatter themselves if they were judged there alone.
@@ -181,7 +186,7 @@ def _unseen(mapped: Nystroem, source: Any, target: Any, shares: np.ndarray, rng:
         coefs.append(side[:, picked] / sampled[-1])
     both, coef = stack(rows), np.hstack(coefs)
     Z = mapped.transform(both)
-    whole = ((coef @ mapped.kernel.gram(both)) * coef).sum(axis=1)
+    whole = (mapped.kernel.expand(both, both, coef.T).T * coef).sum(axis=1)
     # Scaling a sample up counts each row's product with itself too often. Where the sample's noise
     # hides the rest, the floor is those products for the rows left out.
     kept = np.concatenate(sampled)

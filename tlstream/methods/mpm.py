@@ -18,7 +18,10 @@ from tlstream.methods.matrix.votes import class_pairs
 from tlstream.methods.moments import ClassMoments
 
 FLOOR = 1e-11  # relative to a feature's own scale; keeps singular covariances factorable
-MAX_ROUNDS = 1000
+MAX_ROUNDS = 1000  # a cap; a solve ends when a round gains no more than `tol`
+NEWTON_STEPS, ON_SPHERE = 50, 1 + 1e-12  # a cap for the multiplier, which is found once ‖ν‖ / λ is within ON_SPHERE
+SINGULAR = 1e-14  # a smaller share of a 2 x 2 matrix's scale is rounding error
+SAME_MEANS = 1e-13  # means that differ by a smaller share are equal but for rounding
 STILL_ALONG = 0.5  # an earlier normal had aᵀm = 1; below this, the means have moved too far to start from it
 
 
@@ -70,14 +73,14 @@ def _multiplier(xx: float, xy: float, yy: float, ux: float, uy: float, radius: f
     angle = math.atan2(2 * xy, xx - yy) / 2
     cos, sin = math.cos(angle), math.sin(angle)
     middle, half = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy)
-    floor = 1e-14 * (abs(middle) + math.hypot(ux, uy) / radius)
+    floor = SINGULAR * (abs(middle) + math.hypot(ux, uy) / radius)
     big, small = max(middle + half, floor), max(middle - half, floor)
     u, v = cos * ux + sin * uy, cos * uy - sin * ux
     shift = max(0.0, abs(u) / radius - big, abs(v) / radius - small)
-    for _ in range(50):
+    for _ in range(NEWTON_STEPS):
         p, q = u / (big + shift), v / (small + shift)
         length = math.hypot(p, q)
-        if length <= radius * (1 + 1e-12):
+        if length <= radius * ON_SPHERE:
             break
         shift += (length / radius - 1) * length**2 / (p * p / (big + shift) + q * q / (small + shift))
     return cos * p - sin * q, sin * p + cos * q
@@ -171,7 +174,7 @@ class Planes:
         for pair in np.flatnonzero(stale[self.pairs].any(axis=1)).tolist():
             x, y = self.pairs[pair].tolist()
             m = means[x] - means[y]
-            if self.known[x] and self.known[y] and (np.abs(m) > 1e-13 * np.abs(means[x])).any():
+            if self.known[x] and self.known[y] and (np.abs(m) > SAME_MEANS * np.abs(means[x])).any():
                 problem = m, covariances[x], covariances[y], gaps.take((x, y), 0)
                 a, spread = _solve(*problem, self.transfer, self.tol, self.normals[pair])
                 b = a @ means[x] - (spread[0] + self.eta * spread[2]) / sum(spread)

@@ -20,10 +20,9 @@ from tlstream.kernels.kernel import KINDS, Kernel
 from tlstream.kernels.nystroem import default_gamma, draw, stack
 from tlstream.methods.constraints import Interval, StrOptions, check_parameters
 from tlstream.methods.copies import folds
-from tlstream.methods.domains import TARGET, check_domains
 from tlstream.methods.grid_descent import descend
+from tlstream.methods.inputs import TARGET, check_domains, checked_weights, features, one_line_errors
 from tlstream.methods.kmm import KMM
-from tlstream.methods.svm.inputs import checked_weights, features, one_line_errors
 from tlstream.methods.svm.solver import solve_dual
 
 # A cost is C (1 + 1/μ), the C of the plain SVM that one domain alone would get. It means the same at every μ.

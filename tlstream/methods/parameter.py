@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import expit
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array
-from sklearn.utils.multiclass import check_classification_targets
 
-from tlstream.methods.matrix.votes import check_classes, class_pairs, tally, winners
+from tlstream.methods.inputs import check_class_labels, check_classes
+from tlstream.methods.matrix.votes import class_pairs, tally, winners
 from tlstream.methods.multitask import MultiTaskSVM, Problem
 
 SHARPNESS = 4  # of the smoothed error: a row on its margin counts as 2% wrong
@@ -66,7 +66,7 @@ class TransferSVC(ClassifierMixin, MultiTaskSVM):
         return self.classes_[codes]
 
     def _encode(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        check_classification_targets(y)
+        check_class_labels(y)
         classes, codes = np.unique(y, return_inverse=True)
         self.classes_ = check_classes(classes)
         return codes

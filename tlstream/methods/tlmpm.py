@@ -17,12 +17,11 @@ from tlstream.kernels.nystroem import CHUNK, Nystroem, default_gamma, stack
 from tlstream.methods.class_rows import ClassRows
 from tlstream.methods.constraints import Interval, StrOptions, check_parameters
 from tlstream.methods.copies import folds
-from tlstream.methods.domains import check_domains
 from tlstream.methods.grid_descent import descend
-from tlstream.methods.matrix.votes import check_classes, tally, winners
+from tlstream.methods.inputs import all_classes, check_classes, check_domains, features, labelled, one_line_errors
+from tlstream.methods.matrix.votes import tally, winners
 from tlstream.methods.moments import ClassMoments
 from tlstream.methods.mpm import Planes
-from tlstream.methods.svm.inputs import all_classes, features, labelled, one_line_errors
 
 # Where the search starts, and what few labels keep.
 START = {"shrinkage": 25.0, "ridge": 0.1, "transfer": 1.0}
@@ -146,7 +145,6 @@ class TLMPM(ClassifierMixin, BaseEstimator):
         """Learn more rows of either domain. Classes may appear late, and `source_means` replaces the last ones."""
         first = not hasattr(self, "planes_")
         check_parameters(self)
-
         X, y, weights = labelled(self, X, y, sample_weight, reset=first)
         weights = np.ones(len(y)) if weights is None else weights
         is_target, counted = check_domains(sample_domain, len(y)) < 0, weights > 0

@@ -12,9 +12,14 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 
+from tlstream.kernels.lanes import CACHE_LINE
+
 STEP = 0.99  # ρ
 SETTLED = 1e-6  # the relative change in J below which it counts as level
 STRIP = 32  # float64 values that `_combine` sums at once
+LINE = CACHE_LINE // 8  # float64 values
+FIRST_U, FIRST_MARGIN = 0.5, 1e-6  # where u and b start
+RANK_FLOOR = 1e-12  # a smaller share of the largest singular value is rounding error
 
 _compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
@@ -37,7 +42,7 @@ def contrasts(positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
     ours, theirs = positive.mean(axis=0), negative.mean(axis=0)
     spreads = (positive - ours) / np.sqrt(len(positive)), (negative - theirs) / np.sqrt(len(negative))
     directions, sizes, _ = np.linalg.svd(np.vstack([*spreads, ours - theirs]).T, full_matrices=False)
-    return (directions * sizes).T[sizes > 1e-12 * sizes[0]]
+    return (directions * sizes).T[sizes > RANK_FLOOR * sizes[0]]
 
 
 def fit_pair(
@@ -59,9 +64,9 @@ def _stripped(blocks: np.ndarray) -> np.ndarray:
     Rows start on cache lines, because a load across two lines costs double.
     """
     count, height, size = blocks.shape
-    width = -(-height * (size + 1) // STRIP) * STRIP + 8  # the odd line keeps a column out of a single cache set
-    room = np.zeros(count * width + 8)
-    rows = room[-room.ctypes.data % 64 // 8 :][: count * width].reshape(count, width)
+    width = -(-height * (size + 1) // STRIP) * STRIP + LINE  # the odd line keeps a column out of a single cache set
+    room = np.zeros(count * width + LINE)
+    rows = room[-room.ctypes.data % CACHE_LINE // room.itemsize :][: count * width].reshape(count, width)
     rows[:, : height * (size + 1)].reshape(count, height, size + 1)[:, :, :size] = blocks
     return rows
 
@@ -128,7 +133,7 @@ def _half_step(blocks: np.ndarray, given: np.ndarray, c: float, extra: float, wo
         Y[row * stride + size] = goals[row]
     for i in range(size):
         row = count + i
-        for j in range(i // 8 * 8, stride, STRIP):
+        for j in range(i // LINE * LINE, stride, STRIP):
             _combine((Y, row * stride + j, 0), (weights, 0, 1), (Y, i, stride), (Y, j, stride), row)
         # Only rounding could take a pivot below the ridge.
         weights[row] = -1 / (max(Y[row * stride + i] + extra, 0.0) + c * size)
@@ -150,10 +155,10 @@ def _iterate(
 ) -> tuple:
     m, n, N, count = len(by_row), len(by_column), len(phi), len(s)
     room = count + max(m, n)
-    Y, weights, goals = np.zeros(room * (max(m, n) + 1) + STRIP + 8), np.zeros(room), np.zeros(count)
-    Y = Y[-np.int64(Y.ctypes.data) % 64 // 8 :]
+    Y, weights, goals = np.zeros(room * (max(m, n) + 1) + STRIP + LINE), np.zeros(room), np.zeros(count)
+    Y = Y[-np.int64(Y.ctypes.data) % CACHE_LINE // Y.itemsize :]
     weights[:count], work = s, (Y, weights, goals, np.ones(1))
-    u, v, b, grown = np.full(m, 0.5), np.zeros(n), np.full(N, 1e-6), np.zeros(N)
+    u, v, b, grown = np.full(m, FIRST_U), np.zeros(n), np.full(N, FIRST_MARGIN), np.zeros(N)
     previous, mass, done = np.inf, s[:N].sum(), 0
     while True:
         for i in range(N):

@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from tlstream.errors import InputError
 from tlstream.methods.constraints import Interval, check_parameters
+from tlstream.methods.inputs import check_classes, features, labelled, one_line_errors, undone_on_error
 from tlstream.methods.matrix.ho_kashyap import contrasts, fit_pair
-from tlstream.methods.matrix.votes import check_classes, class_pairs, tally, winners
-from tlstream.methods.svm.inputs import features, labelled, one_line_errors, undone_on_error
+from tlstream.methods.matrix.votes import class_pairs, tally, winners
 
 WIDEST = 128  # a round's cost grows with the square of a side, so a longer flat row with no shape is folded
 CHUNK = 1024  # rows predicted at once

@@ -5,19 +5,6 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 
-from tlstream.errors import InputError
-from tlstream.methods.svm.markov_svc import MOST_CLASSES
-
-
-def check_classes(classes: np.ndarray, more_may_come: bool = False) -> np.ndarray:
-    if not len(classes):
-        raise InputError("every sample_weight is zero; give some row a weight")
-    if len(classes) > MOST_CLASSES:
-        raise InputError(f"y holds {len(classes)} classes, and the limit is {MOST_CLASSES}; group them")
-    if len(classes) < 2 and not more_may_come:
-        raise InputError(f"y holds one class, {classes.tolist()[0]!r}; give rows of at least two")
-    return classes
-
 
 def class_pairs(count: int) -> np.ndarray:
     """(0, 1), (0, 2), ..., (1, 2), ...: the order in which pairs are kept."""

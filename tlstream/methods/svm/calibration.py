@@ -21,6 +21,8 @@ OTHER_ROWS = 4000
 FEWEST_WINS = 20
 # One slope is too coarse to show an error this small in the held-out models.
 FOLD_TOL = 0.2
+# The log of a slope is sought between all but even odds and all but certainty, to 1%.
+LOG_SLOPES, LOG_SLOPE_TOL = (-5, 7), 0.01
 
 
 def probabilities(scores: np.ndarray, slopes: np.ndarray) -> np.ndarray:
@@ -78,4 +80,4 @@ def _slope(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float
     def loss(log_slope: float) -> float:
         return -(targets * log_softmax(scores * np.exp(log_slope), axis=0)).sum()
 
-    return float(np.exp(minimize_scalar(loss, bounds=(-5, 7), method="bounded", options={"xatol": 0.01}).x))
+    return float(np.exp(minimize_scalar(loss, bounds=LOG_SLOPES, method="bounded", options={"xatol": LOG_SLOPE_TOL}).x))

@@ -11,15 +11,19 @@ from sklearn.exceptions import NotFittedError
 from tlstream.kernels.lanes import LANES
 from tlstream.kernels.rows import Rows
 from tlstream.kernels.threads import in_parallel
+from tlstream.methods.inputs import features
 from tlstream.methods.svm.calibration import probabilities
-from tlstream.methods.svm.inputs import features
 from tlstream.methods.svm.learner import Learner
 
 # Rows are answered in slices of about this many values, so that the temporaries stay in the CPU's cache.
 SLICE_VALUES = 250_000
+# But a slice has at least this many panels, since each lays the support vectors out again.
+FEWEST_PANELS = 8
 
 
 class FittedSVC(ClassifierMixin, BaseEstimator):
+    """The half of `MarkovSVC` that only reads the model."""
+
     n_jobs: int | None
     decision_function_shape: str
     classes_: np.ndarray
@@ -112,7 +116,7 @@ class FittedSVC(ClassifierMixin, BaseEstimator):
             return answer(Rows.of(X, self.origin_))
         answers = {}
         per_row = X.size // X.shape[0] + len(self.classes_) ** 2
-        step = max(8, SLICE_VALUES // per_row // LANES) * LANES
+        step = max(FEWEST_PANELS, SLICE_VALUES // per_row // LANES) * LANES
 
         def work(start: int, stop: int) -> None:
             for first in range(start, stop, step):

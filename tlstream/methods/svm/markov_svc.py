@@ -17,22 +17,16 @@ from tlstream.errors import InputError
 from tlstream.kernels.kernel import KINDS, Kernel
 from tlstream.kernels.rows import Rows, middle
 from tlstream.methods.constraints import Interval, StrOptions, check_parameters
+from tlstream.methods.inputs import MOST_CLASSES as MOST_CLASSES
+from tlstream.methods.inputs import all_classes, check_classes, labelled, one_line_errors, undone_on_error
 from tlstream.methods.svm.examples import Batch, Examples
 from tlstream.methods.svm.fitted import FittedSVC
-from tlstream.methods.svm.inputs import (
-    all_classes,
-    check_centred,
-    labelled,
-    one_line_errors,
-    settle_gamma,
-    undone_on_error,
-)
 from tlstream.methods.svm.learner import Learner
 from tlstream.methods.svm.machines import Machines
 from tlstream.methods.svm.misvm import PaperLearner
+from tlstream.methods.svm.scale import check_centred, settle_gamma
 
 WARM_UP_ROWS = 500  # of a stream, which settle gamma="scale" and the origin
-MOST_CLASSES = 500  # pairs grow with the square of this
 _POSITIVE, _COUNT = Interval(Real, 0, None, closed="neither"), Interval(Integral, 1, None, closed="left")
 
 
@@ -222,7 +216,6 @@ class MarkovSVC(FittedSVC):
         fitted = hasattr(self, "learner_")
         if not fitted:
             check_parameters(self)
-
         if stream and self.class_weight == "balanced":
             raise InputError("class_weight='balanced' needs all rows at once; give a stream a dict of weights")
         X, y, weights = labelled(self, X, y, weights, reset=not fitted)
@@ -240,8 +233,7 @@ class MarkovSVC(FittedSVC):
         return X, y, weights, classes
 
     def _check_room(self, classes: np.ndarray) -> None:
-        if len(classes) > MOST_CLASSES:
-            raise InputError(f"the labels hold {len(classes)} classes, and the limit is {MOST_CLASSES}; group them")
+        check_classes(classes, more_may_come=True)
         if self.budget < 2 * len(classes):
             raise InputError(f"budget={self.budget} is too small for {len(classes)} classes; allow two rows for each")
 

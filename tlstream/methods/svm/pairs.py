@@ -10,7 +10,7 @@ from tlstream.methods.svm import smo
 # A pair that has not converged after its block was solved this many times is left to `solver.optimise`.
 TRIES = 3
 
-_survey, _solve_block = (internal(vars(step)["__wrapped__"]) for step in (smo.survey, smo.solve_block))
+_find_levels, _solve_block = (internal(vars(step)["__wrapped__"]) for step in (smo.find_levels, smo.solve_block))
 
 
 @internal
@@ -28,7 +28,7 @@ def _solve_pair(K: np.ndarray, members: np.ndarray, dual: smo.Dual, tol: float) 
     rises, falls, block = np.empty(size), np.empty(size), np.arange(size)
     moved, changes = np.empty(size, np.int64), np.empty(size, np.float32)
     for attempt in range(TRIES + 1):
-        top, bottom, bias = _survey(dual, rises, falls)
+        top, bottom, bias = _find_levels(dual, rises, falls)
         if attempt == TRIES or not top - bottom > tol:
             break
         _solve_block(dual, block, matrix, bias, smo.INSIDE * tol, np.bool_(True), moved, changes)

@@ -56,7 +56,7 @@ def _fall(theta: float, lower: float, epsilon: float) -> float:
 
 
 @compiled(DUAL, float64[::1], float64[::1])
-def survey(dual: Dual, rises: np.ndarray, falls: np.ndarray) -> Levels:
+def find_levels(dual: Dual, rises: np.ndarray, falls: np.ndarray) -> Levels:
     """Fill in each row's rise and fall; the levels are NaN if a gradient is not finite."""
     theta, g, lower, upper, epsilon = dual
     finite = True
@@ -104,7 +104,7 @@ def _worst(values: np.ndarray, first: float, last: float, taken: np.ndarray, blo
 
 
 @compiled(reads(float64), reads(float64), types.UniTuple(float64, 3), INDEX, int64[::1])
-def choose(rises: np.ndarray, falls: np.ndarray, levels: Levels, before: np.ndarray, block: np.ndarray) -> int:
+def select_block(rises: np.ndarray, falls: np.ndarray, levels: Levels, before: np.ndarray, block: np.ndarray) -> int:
     """Fill `block` with free rows of the block `before` and the worst violators; return how many it holds."""
     top, bottom, bias = levels
     slack = NEAR * (top - bottom)

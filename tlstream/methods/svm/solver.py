@@ -18,7 +18,7 @@ from tlstream.kernels.kernel import Kernel
 from tlstream.kernels.panels import NO_PANELS
 from tlstream.kernels.rows import Rows, as_matrix
 from tlstream.methods.svm.gram import Gram, TaskGram
-from tlstream.methods.svm.smo import INSIDE, Dual, Levels, choose, solve_block, survey
+from tlstream.methods.svm.smo import INSIDE, Dual, Levels, find_levels, select_block, solve_block
 
 # A block is solved, and the resting rows are woken, once the widest violation has shrunk this many times.
 BLOCK_PROGRESS, WAKE_PROGRESS = 30, 6
@@ -88,7 +88,7 @@ def optimise(gram: Gram, members: np.ndarray, dual: Dual, tol: float) -> float:
         _, (top, bottom, bias) = _descend(gram, members, dual, tol, steps, True)
     else:
         rises, falls = np.empty((2, len(theta)))
-        top, bottom, bias = survey(dual, rises, falls)
+        top, bottom, bias = find_levels(dual, rises, falls)
         while top - bottom > tol and steps > 0:
             slack = SLACK * min(top - bottom, 1.0)
             awake = (rises >= bias - slack) | (falls <= bias + slack)
@@ -100,7 +100,7 @@ def optimise(gram: Gram, members: np.ndarray, dual: Dual, tol: float) -> float:
             moved = np.flatnonzero(change)
             theta[active], g[active] = part[:2]
             g[resting] -= gram.times(members[resting], members[active[moved]], change[moved])
-            top, bottom, bias = survey(dual, rises, falls)
+            top, bottom, bias = find_levels(dual, rises, falls)
     if math.isnan(bias):
         raise InputError(OVERFLOW)
     if top - bottom > tol:
@@ -109,14 +109,14 @@ def optimise(gram: Gram, members: np.ndarray, dual: Dual, tol: float) -> float:
 
 
 def _descend(gram: Gram, members: np.ndarray, dual: Dual, tol: float, steps: int, whole: bool) -> tuple[int, Levels]:
-    """Solve block after block, or the `whole` as one. Returns how many of the `steps` are left, and the last survey."""
+    """Solve block after block, or the `whole` as one. Returns how many of the `steps` are left, and the last levels."""
     g = dual[1]
     rises, falls = np.empty(len(g)), np.empty(len(g))
     moved, changes = np.empty(len(g), np.int64), np.empty(len(g), np.float32)
     block, matrix = np.arange(len(g) if whole else 0), None
     kept = NO_PANELS if whole else gram.room(len(g))
     while True:
-        top, bottom, bias = levels = survey(dual, rises, falls)
+        top, bottom, bias = levels = find_levels(dual, rises, falls)
         if steps <= 0 or not top - bottom > tol:
             return steps, levels
         if whole:
@@ -124,7 +124,7 @@ def _descend(gram: Gram, members: np.ndarray, dual: Dual, tol: float, steps: int
             count, spent = solve_block(dual, block, matrix, bias, INSIDE * tol, True, moved, changes)
         else:
             before, block = block, np.empty(gram.block_size(len(g)), np.int64)
-            block = block[: choose(rises, falls, levels, before, block)]
+            block = block[: select_block(rises, falls, levels, before, block)]
             goal = max(BLOCK_INSIDE * tol, (top - bottom) / BLOCK_PROGRESS)
             del matrix  # so that the next one takes its memory, which is still in the cache
             matrix = gram.matrix(members[block])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tlstream.errors import InputError
-from tlstream.methods.domains import check_domains
+from tlstream.methods.inputs import check_domains
 
 
 @pytest.mark.parametrize(
