@@ -87,6 +87,13 @@ def test_a_high_accuracy_does_not_lead_while_a_rare_class_is_missed():
     assert answered(status)[0].short == "Finds 10%"
 
 
+def test_a_source_is_not_called_worthless_on_accuracy_alone_while_a_class_is_rare():
+    status = scoring(target_only=0.8)
+    assert answered(status)[1].short == "No gain"
+    status["model"]["rare"] = {"class": "poor", "enough": False, "positives": 4}
+    assert answered(status)[1].short == "Hard to say"
+
+
 @pytest.mark.parametrize(
     ("value", "doubling", "said"),
     [(0.8, 0.03, "Yes"), (0.8, 0.005, "A little"), (0.8, 0.001, "Hardly"), (0.99, 0.001, "Yes"), (1.0, 0, "Hardly")],

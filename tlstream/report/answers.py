@@ -115,6 +115,10 @@ def _source_worth(model: Facts) -> Answer:
     before = "" if score["no_labels"] is None else f"Before any label, the model {_gives(score['no_labels'], metric)}."
     if model["costs"]:  # The source's worth is measured without them, so only the gap holds.
         sentence, before = f"If all mistakes cost the same, the source {effect}.", ""
+    # A model that never finds the rare or costly class is as accurate as one that does.
+    if (model["costs"] or model["rare"]) and gain(score["target_only"], score["value"], metric) <= _noise(score):
+        doubt = "Accuracy cannot show what the source adds in finding a rare or costly class."
+        return Answer(question, "Hard to say", sentence, doubt)
     worth = model["worth"] or Facts()
     if (saved := roughly(worth["labels_saved"] or 0)) > 0 and gain(score["target_only"], score["value"], metric) > 0:
         about = "at least" if worth["at_least"] else "about"
