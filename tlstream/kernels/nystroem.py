@@ -65,9 +65,11 @@ def draw(rows: int, most: int, rng: np.random.Generator) -> np.ndarray:
     return np.arange(rows) if rows <= most else np.sort(rng.choice(rows, most, replace=False))
 
 
-def dense(X: Any) -> np.ndarray:
-    """`X` as a contiguous array of float64."""
-    return np.ascontiguousarray(X.toarray() if sparse.issparse(X) else X, float)
+def dense(X: Any, columns: Any = None) -> np.ndarray:
+    """`X`, or these of its columns, as a contiguous array of float64."""
+    if columns is not None:
+        X = X.take(columns, axis=1) if isinstance(X, np.ndarray) else X[:, columns]
+    return np.ascontiguousarray(X if isinstance(X, np.ndarray) or not sparse.issparse(X) else X.toarray(), float)
 
 
 def row_bytes(X: Any) -> float:

@@ -1,9 +1,9 @@
 """Where the slow work runs, and on how many threads."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import ContextDecorator
 from functools import cache
 from typing import Any, TypeVar
 
@@ -11,31 +11,41 @@ from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
 
-_lock = threading.Lock()
-_holders: list[Any] = []
-
 
 @cache
-def _blas() -> Any:
+def _blas() -> list[Any]:
     import scipy.linalg  # noqa: F401  (it loads a BLAS of its own, which the controller must find)
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
+class _OneBlasThread(ContextDecorator):
     """NumPy and SciPy each bring a BLAS whose idle threads spin. On small matrices they only get in each other's way.
 
     The limit holds for the whole process, so it is lifted only when the last thread inside leaves.
     """
-    with _lock:
-        _holders.append(None if _holders else _blas().limit(limits=1))
-    try:
-        yield
-    finally:
-        with _lock:
-            if limit := _holders.pop():
-                limit.restore_original_limits()
+
+    def __init__(self) -> None:
+        self._lock, self._inside = threading.Lock(), 0
+        self._limited: list[tuple[Any, int]] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limited = [(blas, threads) for blas in _blas() if (threads := blas.get_num_threads()) != 1]
+                for blas, _ in self._limited:
+                    blas.set_num_threads(1)
+            self._inside += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                for blas, threads in self._limited:
+                    blas.set_num_threads(threads)
+
+
+one_blas_thread = _OneBlasThread()
 
 
 def start(work: Callable[[], Result]) -> Future[Result]:
@@ -44,7 +54,7 @@ def start(work: Callable[[], Result]) -> Future[Result]:
 
     def run() -> None:
         try:
-            with one_blas_thread():
+            with one_blas_thread:
                 future.set_result(work())
         except BaseException as error:
             future.set_exception(error)

@@ -54,7 +54,7 @@ class DrivenEstimator(BaseEstimator):
         if self.encoder_.width is None:
             self.encoder_.width = self.n_features_in_ = X.shape[1]
 
-    @one_blas_thread()
+    @one_blas_thread
     def set_source(self, name: str, summary: SourceSummary) -> None:
         """Add a source, or replace the one of this name."""
         if len(summary.sample):
@@ -62,14 +62,14 @@ class DrivenEstimator(BaseEstimator):
             self._shaped(summary.sample.y[:, 0] if summary.sample.y.shape[1:] == (1,) else summary.sample.y)
             self.engine_.set_source(name or "source", summary)
 
-    @one_blas_thread()
+    @one_blas_thread
     def observe(self, X: Any, count: int) -> None:
         """Take a uniform, ordered sample of `count` new unlabelled target rows."""
         if X.shape[0]:
             self._fix_width(X)
             self.engine_.observe(bounded(X).copy(), max(count, X.shape[0]))
 
-    @one_blas_thread()
+    @one_blas_thread
     def learn(self, X: Any, y: np.ndarray, ids: np.ndarray | None = None, picked: np.ndarray | None = None) -> int:
         """Take labelled target rows, and return how many were new. A known id mends its row and its label."""
         if not len(y):
@@ -82,11 +82,11 @@ class DrivenEstimator(BaseEstimator):
     def knows(self, ids: np.ndarray) -> np.ndarray:
         return self.engine_.ids.holds(ids)
 
-    @one_blas_thread()
+    @one_blas_thread
     def relabel(self, ids: np.ndarray, y: np.ndarray) -> None:
         self.engine_.relabel(ids, self._shaped(y))
 
-    @one_blas_thread()
+    @one_blas_thread
     def forget(self, ids: np.ndarray) -> None:
         self.engine_.forget(ids)
 
@@ -94,7 +94,7 @@ class DrivenEstimator(BaseEstimator):
         """Let `status` call these sites by their names, and not by their codes."""
         self.engine_.site_names = self.engine_.site_names.including(names)
 
-    @one_blas_thread()
+    @one_blas_thread
     def refresh(self, background: bool = False) -> None:
         """With `background`, slow refits go to a thread, and a later call takes them up; see `refitting`."""
         self.engine_.refresh(background)
@@ -108,7 +108,7 @@ class DrivenEstimator(BaseEstimator):
         """Whether the model can predict."""
         return hasattr(self, "engine_") and self.engine_.model is not None
 
-    @one_blas_thread()
+    @one_blas_thread
     def rank(self, X: Any, n: int) -> np.ndarray:
         """`ask`, for encoded rows that are known to have no label."""
         return (

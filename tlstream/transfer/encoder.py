@@ -88,7 +88,8 @@ class RowEncoder:
                 f"X has {X.shape[1]} features, but {owner} is expecting {self.width} features as input{advice}"
             )
         X = sparse.csr_matrix(X) if sparse.issparse(X) else X
-        if not np.isfinite(X.data if sparse.issparse(X) else X).all():
+        values = X.data if sparse.issparse(X) else X
+        if np.isinf(values).any() if self.schema else not np.isfinite(values).all():
             self._check_gaps(sparse.coo_array(X))
         return bounded(X)
 

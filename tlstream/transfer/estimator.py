@@ -75,7 +75,7 @@ class TransferEstimator(DrivenEstimator):
             raise InputError(NO_LABEL.format("every row"))
         return self
 
-    @one_blas_thread()
+    @one_blas_thread
     def _take(
         self,
         X: Any,
@@ -253,7 +253,7 @@ class TransferEstimator(DrivenEstimator):
             return np.zeros((1, self.encoder_.width if self.engine_.kinds is None else len(self.engine_.kinds))), 0
         return (rows := self._features(X, sample_domain)), rows.shape[0]
 
-    @one_blas_thread()
+    @one_blas_thread
     def _answer(self, X: Any, sample_domain: Any = None, expert: str | None = None) -> np.ndarray:
         rows, count = self._ready_rows(X, sample_domain)
         return self.engine_.answer(rows, expert)[:count]

@@ -176,6 +176,9 @@ class Panel:
 
     def start(self, batch: Batch) -> np.ndarray:
         """The opinion: the latent scores before any label."""
+        return batch[self._start]
+
+    def _start(self, batch: Batch) -> np.ndarray:
         return batch[self] @ self.weights if self.active else np.tile(self.usual, (len(batch), 1))
 
     def answer(self, batch: Batch) -> np.ndarray:

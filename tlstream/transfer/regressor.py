@@ -70,7 +70,7 @@ class TransferRegressor(RegressorMixin, TransferEstimator):
     def predict(self, X: Any, sample_domain: Any = None) -> np.ndarray:
         return self._decoded(self._answer(X, sample_domain))
 
-    @one_blas_thread()
+    @one_blas_thread
     def predict_interval(self, X: Any, coverage: float = 0.9, sample_domain: Any = None) -> np.ndarray:
         """Lower and upper bounds that should hold this share of the true values, along a last axis of 2."""
         if not isinstance(coverage, Real) or not 0 < float(coverage) < 1:

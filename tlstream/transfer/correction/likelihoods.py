@@ -9,7 +9,9 @@
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import expit, softmax
+from scipy.special import expit
+
+from tlstream.transfer.features.odds import from_log_odds, normalised_exp
 
 SOFTNESS = 0.06  # least-squares scores are bent into (0, 1) within this distance of either end
 KNEE = 0.03
@@ -97,12 +99,11 @@ class TwoClasses(Likelihood):
 
     def latent(self, scores: np.ndarray, exact: bool) -> np.ndarray:
         # NaN is an incumbent's missing score, and stays.
-        with np.errstate(invalid="ignore"):
-            P = np.maximum(scores, self.least) if exact else np.logaddexp(0.0, np.maximum(scores / self.softness, -3.0))
+        P = np.maximum(scores, self.least) if exact else np.logaddexp(0.0, np.maximum(scores / self.softness, -3.0))
         return np.log(P[:, 1:] / P[:, :1])
 
     def answer(self, F: np.ndarray, start: np.ndarray) -> np.ndarray:
-        return expit(np.hstack([-F, F]))
+        return from_log_odds(F)
 
     def offset_for(self, scores: np.ndarray) -> float:
         """What to add to the `latent` of inexact scores for their probabilities to have the scores' own mean."""
@@ -127,15 +128,13 @@ class ManyClasses(Likelihood):
         self.outputs, self.noise, self.power, self.knee = max(classes - 1, 1), noise, power, KNEE
 
     def answer(self, F: np.ndarray, start: np.ndarray) -> np.ndarray:
-        logs = self.power * self.logs(F, start)
-        P = np.exp(logs - logs.max(axis=1, keepdims=True))
-        return P / P.sum(axis=1, keepdims=True)
+        return normalised_exp(self.power * self.logs(F, start))
 
     def learn_power(self, F: np.ndarray, start: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> None:
         """Move `power` to the one that best explains held-out labels, by Newton's method."""
         L, usual = self.logs(F, start), self.power
         for _ in range(3):
-            P = softmax(self.power * L, axis=1)
+            P = normalised_exp(self.power * L)
             expected = (P * L).sum(axis=1)
             slope = weights @ ((L * Y).sum(axis=1) - expected) - SHARPNESS_FIRMNESS * (self.power - usual)
             curvature = weights @ ((P * L * L).sum(axis=1) - expected**2) + SHARPNESS_FIRMNESS

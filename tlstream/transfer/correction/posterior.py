@@ -60,8 +60,10 @@ def adapted(panel: Panel, batch: Batch, Y: np.ndarray) -> Likelihood:
 
 
 def _own_features(panel: Panel, start: np.ndarray) -> np.ndarray:
-    level = np.ones((len(start), 1))
-    return np.hstack([level, (start - panel.centre) / (panel.spread or 1.0)]) if panel.swaps else level
+    own = np.ones((len(start), 1 + panel.swaps * start.shape[1]))
+    if panel.swaps:
+        own[:, 1:] = (start - panel.centre) / (panel.spread or 1.0)
+    return own
 
 
 def _scores(
@@ -209,7 +211,7 @@ class Posterior:
     def _folded(self) -> list[tuple[Basis, np.ndarray, np.ndarray]]:
         return []
 
-    @property
+    @cached_property
     def level_doubt(self) -> float:
         return max(float(self.covariance[0, 0] - self.gains[:, 0] @ self.gains[:, 0]), 0.0)
 
@@ -226,7 +228,8 @@ class Posterior:
         values, vectors = np.linalg.eigh(pull @ rows.features.T / np.sqrt(np.outer(noise, noise)))
         whiten = (vectors / np.sqrt(np.maximum(values, 0.0) + 1 + 1e-5 * abs(values[-1]))).T / np.sqrt(noise)
         gains, posterior = whiten @ pull, copy.copy(self)
-        vars(posterior).pop("_folded", None)
+        for derived in ("_folded", "level_doubt"):
+            vars(posterior).pop(derived, None)
         posterior.weights = self.weights + gains.T @ (whiten @ step)
         posterior.gains = np.vstack([self.gains, gains], dtype=np.float32)
         if len(gains := posterior.gains) >= MOST_GAINS:

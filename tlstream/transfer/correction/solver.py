@@ -8,10 +8,12 @@ Each round takes a Newton step and then re-estimates each variance by MacKay's r
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri
+from scipy.linalg.blas import dtrmm
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from tlstream.transfer.correction.likelihoods import Likelihood
 
@@ -49,12 +51,21 @@ class Prior(NamedTuple):
         return (squares + self.firmness * common * self.variances) / (determined + self.firmness)
 
 
-def inverse(M: np.ndarray) -> np.ndarray:
-    """Of a positive definite matrix, or of each in a stack."""
-    if M.ndim > 2 or not len(M):
-        return np.linalg.inv(M)
-    upper = dpotri(dpotrf(M)[0], overwrite_c=True)[0]
-    return upper + np.triu(upper, 1).T
+def _inverse_factor(M: np.ndarray) -> np.ndarray:
+    """The lower triangular L with LᵀL = M⁻¹, for a positive definite matrix or each in a stack, in M's place."""
+    for each in M.reshape(-1, *M.shape[-2:]) if M.size else ():
+        each[:] = dtrtri(dpotrf(each.T, overwrite_a=True)[0], overwrite_c=True)[0].T
+    return M
+
+
+def _lower_times(L: np.ndarray, B: np.ndarray) -> np.ndarray:
+    """L @ B. For one triangular matrix, BLAS needs half the work."""
+    return L @ B if L.ndim > 2 or not B.size else dtrmm(1.0, L.T, B.T, side=1).T
+
+
+def _squares(M: np.ndarray) -> np.ndarray:
+    """The diagonal of MᵀM."""
+    return np.einsum("...ij,...ij->...j", M, M)
 
 
 class Whitened:
@@ -65,25 +76,32 @@ class Whitened:
 
     def __init__(self, A: np.ndarray) -> None:
         self.A, self.dual = A, A.shape[-2] <= A.shape[-1]
-        gram = A @ A.mT if self.dual else A.mT @ A
-        self.inverse = inverse(gram + np.eye(gram.shape[-1]))
+        self._wide = A if self.dual else A.mT
+        gram, diagonal = self._wide @ self._wide.mT, np.arange(min(A.shape[-2:]))
+        gram[..., diagonal, diagonal] += 1
+        self._factor = _inverse_factor(gram)
+
+    def _solved(self, R: np.ndarray) -> np.ndarray:
+        return self._factor.mT @ (self._factor @ R)
+
+    @cached_property
+    def _half(self) -> np.ndarray:
+        """H, for which HᵀH is AᵀQA in the dual form and I - Q in the primal."""
+        return _lower_times(self._factor, self._wide)
 
     def residuals(self, R: np.ndarray) -> np.ndarray:
-        return self.inverse @ R if self.dual else R - self.A @ (self.inverse @ (self.A.mT @ R))
+        return self._solved(R) if self.dual else R - self.A @ self._solved(self.A.mT @ R)
 
     def determined(self) -> np.ndarray:
         """For each feature, the share of its prior variance that the rows remove."""
-        return (
-            (self.A * (self.inverse @ self.A)).sum(axis=-2) if self.dual else 1 - np.diagonal(self.inverse, 0, -2, -1)
-        )
+        return _squares(self._half) if self.dual else 1 - _squares(self._factor)
 
     def diagonal(self) -> np.ndarray:
         """Q's: one minus each row's leverage."""
-        own = np.diagonal(self.inverse, 0, -2, -1)
-        return np.maximum(own if self.dual else 1 - np.vecdot(self.A @ self.inverse, self.A), 1e-12)
+        return np.maximum(_squares(self._factor) if self.dual else 1 - _squares(self._half), 1e-12)
 
     def covariance(self) -> np.ndarray:
-        return np.eye(self.A.shape[-1]) - self.A.mT @ self.inverse @ self.A if self.dual else self.inverse
+        return np.eye(self.A.shape[-1]) - self._half.mT @ self._half if self.dual else self._factor.mT @ self._factor
 
 
 @dataclass
@@ -117,7 +135,7 @@ def solve(
             curvature = (freedom + 1) / (freedom + weights * (step**2).mean(axis=1) / noise)
         root = np.sqrt(weights * curvature / noise)[:, None]
         deviations = np.sqrt(np.minimum(variances, LARGEST_VARIANCE * noise))[prior.blocks]
-        system = Whitened(root * features * deviations)
+        system = Whitened(np.einsum("i,ij,j->ij", root[:, 0], features, deviations))
         shared_deviations = np.sqrt(shared_variances)[shared_prior.blocks]
         wanted, scores = root * (F - start + step), (root[:, :, None] * U * shared_deviations).reshape(-1, U.shape[2])
         left = system.residuals(np.hstack([wanted, scores.reshape(rows, outputs * U.shape[2])]))

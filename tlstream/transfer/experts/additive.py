@@ -6,10 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from tlstream.kernels.nystroem import draw
-from tlstream.transfer.experts.expert import Block, Expert, from_log_odds
+from tlstream.transfer.experts.expert import Block, Expert
 from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.features.bins import OneHot
 from tlstream.transfer.features.glm import fit_glm
+from tlstream.transfer.features.odds import from_log_odds
 from tlstream.transfer.features.ridge import unexplained
 from tlstream.transfer.training import Source, Training, coded
 

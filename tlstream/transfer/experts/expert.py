@@ -4,7 +4,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit
 from sklearn.utils.extmath import randomized_svd
 
 from tlstream.transfer.features.batch import Basis, Batch, Gather
@@ -69,16 +68,3 @@ class Expert:
     def blocks(self, training: Training) -> dict[str, Block]:
         """Features in which labels may correct it, by the name of their prior in `correction.priors`."""
         return {}
-
-
-def from_log_odds(scores: np.ndarray) -> np.ndarray:
-    """Probabilities from one column of log odds, or from a column for each class."""
-    if scores.shape[1] == 1:
-        return expit(np.hstack([-scores, scores]))
-    P = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return P / P.sum(axis=1, keepdims=True)
-
-
-def to_log_odds(P: np.ndarray) -> np.ndarray:
-    logs = np.log(np.maximum(P, 1e-9))
-    return logs[:, 1:] - logs[:, :1] if P.shape[1] == 2 else logs

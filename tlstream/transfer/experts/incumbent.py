@@ -41,7 +41,7 @@ class Incumbent(Expert):
         return cls(columns, coded(own, classes))
 
     def scores(self, batch: Batch) -> np.ndarray:
-        given = dense(batch.X[:, self.columns])
+        given = dense(batch.X, self.columns)
         if self.spread is None:
             return given
         given = np.clip(np.hstack([1 - given, given]) if len(self.columns) == 1 else given, 0.0, 1.0)

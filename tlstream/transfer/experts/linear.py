@@ -4,9 +4,10 @@ from typing import Self
 
 import numpy as np
 
-from tlstream.transfer.experts.expert import Block, Expert, from_log_odds
+from tlstream.transfer.experts.expert import Block, Expert
 from tlstream.transfer.features.batch import Basis, Batch
 from tlstream.transfer.features.glm import fit_glm
+from tlstream.transfer.features.odds import from_log_odds
 from tlstream.transfer.features.ridge import Ridge
 from tlstream.transfer.training import Source, Training, coded
 

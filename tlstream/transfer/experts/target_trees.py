@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from tlstream.transfer.experts.expert import from_log_odds, to_log_odds
 from tlstream.transfer.experts.learning import HeldOut, LearningExpert, cross_fitted
 from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.features.bins import Bins
 from tlstream.transfer.features.forest import Binned, Forest
+from tlstream.transfer.features.odds import from_log_odds, to_log_odds
 from tlstream.transfer.labels.log import LabelBatch
 from tlstream.transfer.training import coded
 

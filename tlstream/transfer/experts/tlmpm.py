@@ -7,9 +7,9 @@ import numpy as np
 
 from tlstream.methods.moments import ClassMoments
 from tlstream.methods.mpm import Planes
-from tlstream.transfer.experts.expert import from_log_odds
 from tlstream.transfer.experts.learning import HeldOut, LearningExpert, cross_fitted
 from tlstream.transfer.features.batch import Batch
+from tlstream.transfer.features.odds import from_log_odds
 from tlstream.transfer.features.ridge import spectrum
 from tlstream.transfer.labels.log import WINDOW, LabelBatch
 from tlstream.transfer.training import Training

@@ -5,10 +5,11 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from tlstream.transfer.experts.expert import Block, Expert, from_log_odds, to_log_odds
+from tlstream.transfer.experts.expert import Block, Expert
 from tlstream.transfer.features.batch import Batch, Gather
 from tlstream.transfer.features.bins import Bins
 from tlstream.transfer.features.forest import Binned, Forest
+from tlstream.transfer.features.odds import from_log_odds, to_log_odds
 from tlstream.transfer.features.ridge import unexplained
 from tlstream.transfer.training import Source, Training, coded
 

@@ -9,7 +9,8 @@ from scipy import sparse
 
 from tlstream.kernels.compiled import compiled, reads
 
-CHUNK = 1024
+CHUNK = 1024  # rows whose columns fit in the CPU's second cache
+_UNWEIGHTED = np.empty((0, 0))
 
 
 class Basis(Protocol):
@@ -74,7 +75,7 @@ class Gather:
 
     def __init__(self, places: np.ndarray, width: int, weights: np.ndarray | None = None) -> None:
         self.places, self.width = np.ascontiguousarray(places, np.int32), width
-        self.weights = np.empty((0, 0)) if weights is None else np.ascontiguousarray(weights)
+        self.weights = _UNWEIGHTED if weights is None else np.ascontiguousarray(weights)
 
     def __matmul__(self, matrix: np.ndarray) -> np.ndarray:
         out = np.zeros((len(self.places), matrix.shape[1]))

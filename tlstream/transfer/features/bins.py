@@ -86,7 +86,7 @@ class Bins:
 
     def __call__(self, batch: Batch) -> np.ndarray:
         out = np.empty((len(batch), len(self.columns)), np.uint8)
-        _locate(dense(batch.X[:, self.columns]), self.edges, self.categorical, out)
+        _locate(dense(batch.X, self.columns), self.edges, self.categorical, out)
         return out
 
     @cached_property

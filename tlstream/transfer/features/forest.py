@@ -10,7 +10,8 @@ from tlstream.kernels.compiled import compiled, reads
 from tlstream.transfer.features.batch import Batch, Gather
 from tlstream.transfer.features.bins import Bins
 
-TILE = 64  # rows that descend a tree together, so that their steps overlap
+TILE = 64  # descents that go together, so that their steps overlap: of many rows in one tree, or of few in many
+WORDS = 4  # of 64 bits, one for each bin
 PATIENCE = 20  # rounds without a gain on held-out rows
 SPLIT_SHARE, SPLIT_COLUMNS = 0.35, 3  # of a tree's columns that a split may choose from, and at least so many
 COLUMNS_PER_TREE = 48  # a tree of a wide table looks at about this many
@@ -18,20 +19,26 @@ COLUMNS_PER_TREE = 48  # a tree of a wide table looks at about this many
 
 @compiled(reads(types.uint8, 2), reads(types.uint16, 2), reads(types.uint64, 3), types.int32[:, ::1])
 def _descend(bins: np.ndarray, columns: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-    leaves, nodes, one = columns.shape[1], np.empty(TILE, np.uint64), np.uint64(1)
+    leaves, one = columns.shape[1], np.uint64(1)
+    nodes, rows, offsets = np.empty(TILE, np.uint64), np.empty(TILE, np.uint64), np.empty(TILE, np.uint64)
     for start in range(0, len(bins), TILE):
         tile = bins[start : start + TILE]
-        for tree in range(len(columns)):
-            asked, sides, width = columns[tree], right[tree], 1
-            nodes[: len(tile)] = 1
+        together = TILE // len(tile)
+        for at in range(TILE):
+            rows[at], offsets[at] = at % len(tile), at // len(tile) * leaves
+        for first in range(0, len(columns), together):
+            count, width = min(together, len(columns) - first) * len(tile), 1
+            asked, sides = columns[first:].reshape(-1), right[first:].reshape(-1, WORDS)
+            nodes[:count] = 1
             while width < leaves:
-                for row in range(len(tile)):
-                    node = nodes[row]
-                    value = np.uint64(tile[row, asked[node]])
-                    nodes[row] = node + node + ((sides[node, value >> np.uint64(6)] >> (value & np.uint64(63))) & one)
+                for at in range(count):
+                    node = offsets[at] + nodes[at]
+                    value = np.uint64(tile[rows[at], asked[node]])
+                    nodes[at] += nodes[at] + ((sides[node, value >> np.uint64(6)] >> (value & np.uint64(63))) & one)
                 width *= 2
-            for row in range(len(tile)):
-                out[start + row, tree] = (tree - 1) * leaves + np.int64(nodes[row])
+            for at in range(count):
+                tree = first + at // len(tile) if together > 1 else first
+                out[start + np.int64(rows[at]), tree] = (tree - 1) * leaves + np.int64(nodes[at])
 
 
 class Binned(NamedTuple):

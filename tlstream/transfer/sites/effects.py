@@ -112,7 +112,7 @@ class SiteEffects:
             wanted, deviations = F - shared + step, np.sqrt(effects.variances)[self.blocks]
             left, kept, determined = np.empty((len(root), F.shape[1])), np.empty(len(root)), np.zeros(Z.shape[1])
             for members, rows in stacks:
-                system = Whitened(root[rows, None] * Z[rows] * deviations)
+                system = Whitened(np.einsum("si,sij,j->sij", root[rows], Z[rows], deviations))
                 left[rows] = residuals = system.residuals(root[rows, None] * wanted[rows])
                 weights[members] = deviations[:, None] * (system.A.mT @ residuals)
                 if turn == rounds - 1:
