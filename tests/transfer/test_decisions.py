@@ -62,6 +62,7 @@ def test_costs_change_the_decision_and_the_score_but_not_the_probabilities():
     (_, alarms), (misses, caught) = status["confusion"]
     assert status["score"]["cost_per_row"] == pytest.approx((alarms + 10 * misses) / 800)
     assert caught > plain["confusion"][1][1] and plain["score"]["cost_per_row"] is None
+    assert plain["score"]["target_only"] > 0.9 and status["score"]["target_only"] is None
     for costs, message in (({"frad": 10}, "classes are fine, fraud"), ({"fraud": -1}, "above zero")):
         with pytest.raises(InputError, match=message):
             TransferClassifier(costs=costs).fit(X[:200], y[:200], sample_domain=0)
@@ -84,7 +85,7 @@ def test_intervals_cover_what_they_promise_and_follow_the_amount(priced, coverag
     (low, high), said = model.predict_interval(X, coverage).T, model.predict(X)
     assert np.mean((low <= y) & (y <= high)) == pytest.approx(coverage, abs=0.05)
     assert low.min() >= 0 and np.median((high - low)[X[:, 0] > 1]) > 2 * np.median((high - low)[X[:, 0] < -1])
-    assert coverage < 0.9 or np.median((high - said) / (said - low)) > 1.2
+    assert coverage < 0.9 or np.mean(high - said > 1.2 * (said - low)) > 0.5
     assert model.status()["intervals"] == {"basis": "target", "rows": 400, "coverage": pytest.approx(0.9, abs=0.08)}
 
 

@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import binomtest
 
 from tlstream import TransferClassifier, TransferRegressor
+from tlstream.transfer.scoring.validation import Validation
 
 
 @pytest.fixture(scope="module")
@@ -88,3 +89,14 @@ def test_a_column_whose_effect_is_reversed_is_named_first_and_no_other_is(kind, 
     status = model.partial_fit(X[2000:2128], y[2000:2128]).status()
     assert [entry["feature"] for entry in status["changed"]][:1] == ["x2"] * reversed_effect
     assert status["shift"][0]["feature"] == "x5"
+
+
+def test_the_costs_interval_holds_the_true_cost_although_most_samples_show_no_costly_miss():
+    rng, held = np.random.default_rng(0), []
+    for _ in range(200):
+        # Of 30 rows, 2% are missed at a cost of 10, and 15% are false alarms.
+        kind = rng.choice(3, 30, p=[0.02, 0.15, 0.83])
+        columns = {"Y": np.eye(2)[(kind == 0) * 1], "answers": np.eye(2)[(kind == 1) * 1], "weights": np.ones(30)}
+        low, high = Validation(columns).score(np.array([1.0, 10.0]), True)["cost_interval"]
+        held.append(low <= 0.35 <= high)
+    assert np.mean(held) >= 0.95

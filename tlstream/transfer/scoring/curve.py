@@ -11,9 +11,11 @@ DRAWN = ("value", "source_only", "target_only", "no_labels", "incumbent")
 
 def score(model: Model, costs: np.ndarray | None) -> dict[str, Any]:
     found = model.validation.score(costs, model.fair)
+    # The sources' worth is known for decisions without costs only.
+    plain = costs is None or (costs == 1).all()
     if found["value"] is not None and not model.panel.active:
         found["target_only"] = found["value"]
-    elif found["value"] is not None and model.worth and (points := model.worth["points"]) is not None:
+    elif found["value"] is not None and plain and model.worth and (points := model.worth["points"]) is not None:
         found["target_only"] = (
             max(found["value"] + points, 0.0) if costs is None else float(np.clip(found["value"] - points, 0, 1))
         )
@@ -23,7 +25,7 @@ def score(model: Model, costs: np.ndarray | None) -> dict[str, Any]:
 def shares(model: Model) -> dict[str, dict[str, float]]:
     """The experts' weights, summed by name and by source. Experts that pool the sources count for each alike."""
     names = [source for name, source in model.panel.experts if name == "source"]
-    if model.stand_in:
+    if model.custom:
         return {"experts": {"learner": 1.0}, "sources": dict.fromkeys(names, 1 / max(len(names), 1))}
     experts: dict[str, float] = {}
     sources = dict.fromkeys(names, 0.0)

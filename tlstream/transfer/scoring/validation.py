@@ -7,10 +7,11 @@ import numpy as np
 from sklearn.metrics import average_precision_score
 
 NEEDED = 20  # fair labels; with fewer, a 95% interval is wider than 40 points
-ENOUGH_POSITIVES = 10
-THRESHOLDS = 40
+ENOUGH_POSITIVES = 10  # with fewer, one row moves the recall by over 10 points
+THRESHOLDS = 40  # points on the chart of precision and recall
 RIVALS = ("source_only", "no_labels", "incumbent", "baseline")
-Z = 1.96
+COSTS = {"cost_per_row": "answers", "incumbent_cost": "incumbent", "baseline_cost": "baseline"}
+Z = 1.96  # for 95%
 DEPENDENCE = 1.7  # left-out errors share a fit, and so vary about this much more than independent ones
 
 
@@ -48,9 +49,7 @@ class Validation:
         return loss if costs is None else 1 - loss
 
     def score(self, costs: np.ndarray | None, fair: bool) -> dict[str, Any]:
-        score: dict[str, Any] = dict.fromkeys(
-            ("value", "interval", "target_only", "cost_per_row", "incumbent_cost", *RIVALS)
-        )
+        score: dict[str, Any] = dict.fromkeys(("value", "interval", "target_only", "cost_interval", *COSTS, *RIVALS))
         score |= {"rows": len(self) * fair, "needed": NEEDED}
         if not fair or len(self) < NEEDED:
             return score
@@ -61,16 +60,11 @@ class Validation:
             # Errors are skewed, so the interval is normal in their mean's logarithm.
             half = (Z + 3 / n) * math.sqrt(np.average((own - value) ** 2, weights=weights) / n) / (value or 1.0)
             return score | {"value": value, "interval": [value * math.exp(-half), value * math.exp(half)]}
-        centre, half = n * value + Z * Z / 2, Z * math.sqrt(max(n * value * (1 - value), 0.0) + Z * Z / 4)
-        wilson = [
-            min(max((centre - half) / (n + Z * Z), 0.0), value),
-            max(min((centre + half) / (n + Z * Z), 1.0), value),
-        ]
         if (costs != 1).any():
-            named = {"cost_per_row": "answers", "incumbent_cost": "incumbent"}
-            missed = {key: losses(self.columns[name], Y, costs) for key, name in named.items() if name in self.columns}
+            missed = {key: losses(self.columns[name], Y, costs) for key, name in COSTS.items() if name in self.columns}
             score |= {key: float(np.average(wrong * (Y @ costs), weights=weights)) for key, wrong in missed.items()}
-        return score | {"value": value, "interval": wilson}
+            score["cost_interval"] = _cost_interval(own * (Y @ costs), np.unique(costs), weights, n)
+        return score | {"value": value, "interval": _wilson(value, n)}
 
     def confusion(self, costs: np.ndarray) -> list[list[int]]:
         counts = np.zeros((len(costs), len(costs)), int)
@@ -110,6 +104,22 @@ class Validation:
         return [
             {"threshold": float(cut)} | _precision_and_recall(truth, p >= cut, self.columns["weights"]) for cut in cuts
         ]
+
+
+def _wilson(share: float, n: float) -> list[float]:
+    centre, half = n * share + Z * Z / 2, Z * math.sqrt(max(n * share * (1 - share), 0.0) + Z * Z / 4)
+    return [min(max((centre - half) / (n + Z * Z), 0.0), share), max(min((centre + half) / (n + Z * Z), 1.0), share)]
+
+
+def _cost_interval(paid: np.ndarray, prices: np.ndarray, weights: np.ndarray, n: float) -> list[float]:
+    """Wilson's intervals for how often each price is paid, squared and added (MOVER).
+
+    Unlike a normal interval, it allows for a costly mistake that these rows happen not to show.
+    """
+    shares = np.average(np.isclose(paid[:, None], prices), axis=0, weights=weights)
+    ends = np.array([_wilson(share, n) for share in shares.tolist()])
+    below, above = np.linalg.norm(prices * (ends.T - shares), axis=1)
+    return [max(float(prices @ shares - below), 0.0), float(prices @ shares + above)]
 
 
 def _precision_and_recall(truth: np.ndarray, said: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
