@@ -79,6 +79,14 @@ def test_one_sites_wrong_labels_harm_no_other_and_are_named(flood):
     assert not any(site["suspect"] for site in right.site_status())
 
 
+def test_a_site_with_true_labels_and_a_slope_of_its_own_is_no_suspect():
+    X, y = sales(1500, 0)
+    model = TransferRegressor(site="shop").fit(X.assign(shop="old"), y - np.tile(LEVELS, 50), sample_domain=0)
+    X, y = sales(3000, 1)
+    model.partial_fit(X).partial_fit(X, y + 0.65 * X["a"] * (X["shop"] == "shop 3"))
+    assert not any(site["suspect"] for site in model.site_status())
+
+
 def test_a_sites_own_offset_and_gain_are_undone_without_labels(blobs):
     parts = [blobs(400, site, shift=4.0 * site) for site in range(1, 4)]
     X = np.vstack([np.column_stack([rows * site, np.full(400, site)]) for site, (rows, _) in enumerate(parts, 1)])

@@ -8,10 +8,12 @@ from tlstream.transfer.sites.effects import LABELS, LOSS, RELIABILITY, SCORED, S
 from tlstream.transfer.sites.moments import SiteMoments
 from tlstream.transfer.sites.names import SiteNames
 
-FEWEST_SCORED = 8
+FEWEST_SCORED = 8  # labels; a score of fewer is mostly luck
 SURE = 3.0  # standard errors by which a site's loss must exceed the others'
 FAR = 3.0  # times the typical site's distance from the rest, and at least one standard deviation
-SUSPECT = 0.5
+# A site is suspect if its labels have lost this much of their weight. If its own correction explains them, it may be
+# only different, and must have lost more: that takes four times the typical site's loss.
+SUSPECT, SUSPECT_ANYWAY = 0.5, 1 / 16
 
 
 def describe_sites(
@@ -27,7 +29,7 @@ def describe_sites(
     loss, usual = table[:, LOSS] / np.maximum(scored, 1), table[:, LOSS].sum() / max(scored.sum(), 1)
     excess = (loss - usual) * np.sqrt(scored) / ((np.sqrt(usual * (1 - usual)) if classify else usual) + 1e-12)
     reasons = {
-        "labels": (labels > 0) & (table[:, RELIABILITY] < SUSPECT),
+        "labels": (labels > 0) & (table[:, RELIABILITY] < np.where(excess > SURE, SUSPECT, SUSPECT_ANYWAY)),
         "score": (scored >= FEWEST_SCORED) & (excess > SURE),
         "drift": drift >= 1,
         "unlabelled": (labels == 0) & (labels.sum() >= len(codes)),
