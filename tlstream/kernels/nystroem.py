@@ -11,7 +11,7 @@ from tlstream.kernels.kernel import Kernel
 
 CHUNK = 512  # rows whose kernel values are held at once
 NOISE = 2e-7  # kernels are float32: an eigenvalue below this share of the largest is rounding error
-WIDTH_SAMPLE = 256
+WIDTH_SAMPLE = 256  # rows; their 32,640 distances settle the median well
 
 
 def inverse_root(gram: np.ndarray, floor: float, rank: int | None = None) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-QUARTILE_ROWS = 256
+QUARTILE_ROWS = 256  # the quartiles only set a wide clip, so rough ones serve
 HUGE = 1e30  # larger values would overflow float32
 KERNEL_LIMIT = 1e14  # and so would the squares of these
 
@@ -32,8 +32,8 @@ def moments(X: Any) -> tuple[np.ndarray, np.ndarray]:
     sample = np.sort(X[:: len(X) // QUARTILE_ROWS + 1], axis=0).astype(float)
     low, high = sample[len(sample) // 4], sample[3 * len(sample) // 4]
     reach = np.where((high > low) & (len(sample) >= 16), 10 * (high - low), np.inf)
-    tamed = np.clip(X, low - reach, high + reach)
-    mean, variance = tamed.mean(axis=0), tamed.var(axis=0)
+    clipped = np.clip(X, low - reach, high + reach)
+    mean, variance = clipped.mean(axis=0), clipped.var(axis=0)
     return mean, np.where(variance > (1e-14 * mean) ** 2, variance, 0.0)
 
 

@@ -1,4 +1,4 @@
-"""Choose the rows most worth a label: those whose labels would most reduce the doubt about the close calls."""
+"""Choose the rows most worth a label: those whose labels would most reduce the uncertainty about the close calls."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,12 +16,12 @@ from tlstream.transfer.labels.log import fingerprints
 from tlstream.transfer.model import Model
 from tlstream.transfer.training import VIEWED_COLUMNS
 
-CANDIDATES = 768
-CONSIDERED = 20_000
+CANDIDATES = 768  # each pick costs the square of this
+CONSIDERED = 20_000  # rows that are predicted to find the close calls, so that time does not grow with the target
 LEAST_STAKE = (0.3, 0.15)  # labels from the boundary alone say little of rows away from it; for each family of experts
 CLOSENESS = 2.0  # candidates are drawn by this power of their stakes
 SURENESS = 0.3  # of a label's noise; less spreads the picks further, which pays where the noise is itself a guess
-Doubt = tuple[np.ndarray, np.ndarray, np.ndarray]
+Uncertainty = tuple[np.ndarray, np.ndarray, np.ndarray]
 """The covariance of some rows' scores, each one's noise, and how much it matters."""
 
 
@@ -54,24 +54,24 @@ def ask(engine: Engine, X: Any, n: int, costs: np.ndarray | None) -> np.ndarray:
     # Drawn in proportion to the stakes, without replacement.
     order = np.argsort(rng.exponential(size=len(rows)) / stakes**CLOSENESS)[: max(CANDIDATES, 2 * n)]
     rows, stakes = rows[order], stakes[order]
-    return _in_rounds(rows, n, lambda at: (*_doubt(model, Batch(X[rows[at]], engine.site_moments)), stakes[at]))
+    return _in_rounds(rows, n, lambda at: (*_covariance(model, Batch(X[rows[at]], engine.site_moments)), stakes[at]))
 
 
-def _doubt(model: Model, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+def _covariance(model: Model, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
     """The posterior covariance of these rows' latent scores, and the noise of a label on each."""
     assert model.posterior
     rows = model.describe(batch)
     covariance = model.posterior.times_covariance(rows.features) @ rows.features.T.astype(np.float32)
     if model.effects:
         codes = batch.site_moments.codes(batch.X)
-        own = model.effects.doubt(rows, codes)
+        own = model.effects.covariance_root(rows, codes)
         covariance += own @ own.T * (codes[:, None] == codes)
     F = model.latent(batch, rows)
     curvature = model.likelihood.step(F, model.likelihood.answer(F, rows.start))[1]
     return covariance, SURENESS * model.posterior.noise * rows.scale**2 / curvature
 
 
-def _in_rounds(rows: np.ndarray, n: int, describe: Callable[[np.ndarray], Doubt]) -> np.ndarray:
+def _in_rounds(rows: np.ndarray, n: int, describe: Callable[[np.ndarray], Uncertainty]) -> np.ndarray:
     """Pick from `CANDIDATES` rows at a time, so that memory does not grow with `n`."""
     parts = np.array_split(np.arange(len(rows)), -(-len(rows) // CANDIDATES))
     quotas = np.diff(np.r_[0, np.cumsum([len(part) for part in parts])] * n // len(rows))
@@ -90,7 +90,7 @@ def _greedy(C: np.ndarray, noise: np.ndarray, stakes: np.ndarray, n: int) -> np.
         spread = np.maximum(np.diag(C), 0) + noise
         gain = (C * C) @ stakes / spread
         best = picks[turn] = np.where(fresh > 0, gain * fresh, -np.inf).argmax()
-        # A copy of a picked row comes last, however much doubt is left about it.
+        # A copy of a picked row comes last, however much uncertainty is left about it.
         fresh = np.minimum(fresh, np.clip(200 * (1 - alike[best]), 1e-9, 1))
         fresh[best], column = 0.0, (C[best] / np.sqrt(spread[best])).astype(np.float32)
         C -= np.outer(column, column)

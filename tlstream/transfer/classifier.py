@@ -95,6 +95,7 @@ class TransferClassifier(ClassifierMixin, TransferEstimator):
         return np.asarray(model.panel.classes if model else self.engine_.classes)
 
     def predict(self, X: Any, sample_domain: Any = None) -> np.ndarray:
+        """The likeliest class of each row or, with `costs`, the one of least expected cost."""
         return self.decide(self._answer(X, sample_domain))
 
     def predict_proba(self, X: Any, sample_domain: Any = None) -> np.ndarray:

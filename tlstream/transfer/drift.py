@@ -19,7 +19,7 @@ BLOCK = 400  # rows that are compared at a time
 FLOOR = 0.02  # the least squared MMD that counts, with a kernel about as wide as the data
 WANDER = 5.0  # times the usual distance between one block and the next
 CLASS_MIX, NARROWER = 0.5, 0.6  # see `changes_class_mix`
-SPANS = (12, 24, 48, 96, 192)
+SPANS = (12, 24, 48, 96, 192)  # of the latest labels: short ones catch a sharp change soon, long ones a mild one
 IN_ORDER = 4  # labels
 EVIDENCE = 11.0  # a log likelihood ratio
 

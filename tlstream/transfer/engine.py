@@ -1,4 +1,4 @@
-"""Keep the model up to date with what has been heard, and answer from it."""
+"""Keep the model up to date with the rows and labels received, and answer from it."""
 
 import copy
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from tlstream.transfer import background
 from tlstream.transfer.drift import SPANS, worse_lately
 from tlstream.transfer.experts.incumbent import Incumbent
 from tlstream.transfer.experts.svm import SourceSVM
-from tlstream.transfer.facts import FADE, SAMPLE, Heard
+from tlstream.transfer.facts import FADE, SAMPLE, Observations
 from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.features.design import Design
 from tlstream.transfer.fitting import Facts, fit_model
@@ -37,7 +37,7 @@ CENSUS_SHARE, CENSUS_ROWS = 0.5, 200  # so many labels, for this share of the ro
 FRESH_ROWS = 5000  # for this long, a drift counts as current
 
 
-class Engine(Heard):
+class Engine(Observations):
     """The facts, and the `model` that was fitted to them as far as `progress` says."""
 
     def __init__(self, settings: dict[str, Any], learner: Any) -> None:
@@ -202,7 +202,7 @@ class Engine(Heard):
         # One row that is wrong many times is one mistake.
         fresh &= ranks(fingerprints(rows.X), rows.serial) == 0 if len(rows) > 1 else True
         if self.classes is None and fresh.any() and len(model.validation) >= NEEDED:
-            bounds = model.bounds(tested.batch, tested.described, tested.F, tested.doubt, COVERAGE)
+            bounds = model.bounds(tested.batch, tested.described, tested.F, tested.variance, COVERAGE)
             held = (bounds[:, :, 0] <= rows.y) & (rows.y <= bounds[:, :, 1])
             self.covered = np.r_[self.covered, held[fresh].ravel()][-COVERAGE_ROWS:]
         losses = np.column_stack([rows.serial, model.losses(tested)])[fresh]

@@ -26,7 +26,7 @@ from tlstream.transfer.labels.log import LabelBatch
 from tlstream.transfer.sites.names import check_distinct
 from tlstream.transfer.sources.summary import MOST_SOURCES, PLANNED_ROWS, SourceSummary, plan_source
 
-REPLANNED_ROWS = 2048
+REPLANNED_ROWS = 2048  # the least that a pool holds, so up to here it has every row
 _POSITIVE = Interval(Real, 0, None, closed="neither")
 _COLUMN = [str, Integral, None]
 
@@ -219,7 +219,7 @@ class TransferEstimator(DrivenEstimator):
         if (model := self.engine_.model) is None:
             return {}
         names = [name for name, _ in model.panel.experts] + [expert.name for expert in model.learners]
-        return {name: Expert(self, name) for name in names + ["learner"] * bool(model.stand_in)}
+        return {name: Expert(self, name) for name in names + ["learner"] * bool(model.custom)}
 
     def check_storable(self) -> None:
         if is_model(self.incumbent):

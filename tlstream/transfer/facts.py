@@ -1,4 +1,4 @@
-"""What has been heard of the sources and the target, and how rows and labels enter it. Models are fitted from this."""
+"""The sources, rows and labels received so far, and how new ones enter. Models are fitted from this."""
 
 from dataclasses import replace
 from typing import Any
@@ -32,7 +32,7 @@ def with_column(X: Any, values: np.ndarray | float) -> Any:
     return sparse.hstack([X, sparse.csr_matrix(more)], "csr") if sparse.issparse(X) else np.hstack([X, more])
 
 
-class Heard:
+class Observations:
     """`edits` counts the labels that were changed or dropped, and `resets` the times that the sample began afresh.
 
     `moved_at` is the number of rows observed when they last moved.

@@ -6,9 +6,9 @@ import numpy as np
 
 from tlstream.transfer.correction.likelihoods import ManyClasses
 from tlstream.transfer.correction.posterior import Described, Labelled, Posterior, adapted
+from tlstream.transfer.experts.custom import CustomLearner
 from tlstream.transfer.experts.learning import LearningExpert
 from tlstream.transfer.experts.roster import OF_THE_LABELS
-from tlstream.transfer.experts.stand_in import StandIn
 from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.labels.log import WINDOW, LabelBatch
 from tlstream.transfer.labels.outliers import implausible
@@ -26,7 +26,7 @@ from tlstream.transfer.training import coded
 
 WINDOW_VALUES, SMALLEST_WINDOW = 400_000, 1024  # rows times classes that the correction is fitted to
 LEARNED_VALUES = 2_000_000  # the same, for the experts that learn from labels
-RECENT_VALUES = 512
+RECENT_VALUES = 512  # labels against which a new number is judged, so that one label has a fixed cost
 HEAVIEST = 10.0  # times the mean weight
 WORTH_GROWTH = (1.25, 2.0)  # of the labels, at which the source's worth is estimated again: few, and beyond the window
 FADED, FEWEST_UNFADED = 0.02, 128  # a label that drift has left less of is not worth its time, beyond so many
@@ -66,7 +66,7 @@ def fit_model(panel: Panel, facts: Facts, before: Model | None, relearn: bool = 
 def _unlabelled(panel: Panel, facts: Facts, rows: LabelBatch) -> Model:
     model, outputs = Model(panel, panel.likelihood, []), len(panel.usual)
     if facts.learner is not None and facts.sources:
-        model.stand_in = StandIn(facts.learner, facts.sources, rows, panel.classes, facts.learner_design, None)
+        model.custom = CustomLearner(facts.learner, facts.sources, rows, panel.classes, facts.learner_design, None)
     if panel.blocks:
         start, none = np.empty((0, outputs)), np.empty(0)
         features = np.empty((0, sum(panel.widths.values())))
@@ -108,21 +108,21 @@ def _labelled(
     earlier = before.learners if before else []
     model.learners = _learners(model, rows, everyone, own * influence, earlier) if relearn else earlier
     if facts.learner is not None:
-        reused = before.stand_in if before and not relearn else None
-        model.stand_in = StandIn(facts.learner, facts.sources, latest, panel.classes, facts.learner_design, reused)
+        reused = before.custom if before and not relearn else None
+        model.custom = CustomLearner(facts.learner, facts.sources, latest, panel.classes, facts.learner_design, reused)
 
     # 3. Correct the opinion, and then each site's.
     described = model.describe(batch, latest.serial)
     labels = model.labelled(latest, described.start, weights * influence[window])
-    model.posterior, F, doubt = Posterior.fit(panel, model.likelihood, model.weighted, described, labels)
+    model.posterior, F, variance = Posterior.fit(panel, model.likelihood, model.weighted, described, labels)
     selection, counted = labels.offset, weights * ~latest.picked
     if sites:
-        labels, F, doubt = sites.fit(window, described, labels, F, doubt)
+        labels, F, variance = sites.fit(window, described, labels, F, variance)
     if isinstance(model.likelihood, ManyClasses) and labels.fair:
         model.likelihood.learn_power(F, described.start, Y, counted)
 
     # 4. Score it on the labels, each left out in turn.
-    model.validation = Validation(model.scored(Tested(latest, batch, described, F - selection, doubt), weights))
+    model.validation = Validation(model.scored(Tested(latest, batch, described, F - selection, variance), weights))
     if (
         before
         and before.worth
@@ -130,7 +130,7 @@ def _labelled(
         and facts.total < WORTH_GROWTH[before.worth_at > WINDOW] * before.worth_at
     ):
         model.worth, model.changed, model.worth_at = before.worth, before.changed, before.worth_at
-    elif model.fair and len(model.validation) >= NEEDED and not model.stand_in:
+    elif model.fair and len(model.validation) >= NEEDED and not model.custom:
         answers = model.likelihood.answer(F, described.start)
         given = model.likelihood, model.weighted, described, labels
         model.worth = estimate_worth(panel, *given, answers, counted, facts.total)

@@ -7,9 +7,9 @@ import numpy as np
 
 from tlstream.transfer.correction.likelihoods import Likelihood, Numbers
 from tlstream.transfer.correction.posterior import Described, Labelled, Posterior, describe
-from tlstream.transfer.correction.priors import level_doubt
+from tlstream.transfer.correction.priors import level_variance
+from tlstream.transfer.experts.custom import CustomLearner
 from tlstream.transfer.experts.learning import LearningExpert
-from tlstream.transfer.experts.stand_in import StandIn
 from tlstream.transfer.experts.svm import SourceSVM
 from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.labels.log import LabelBatch
@@ -29,7 +29,7 @@ class Tested(NamedTuple):
     batch: Batch
     described: Described
     F: np.ndarray
-    doubt: np.ndarray
+    variance: np.ndarray
 
 
 class Model:
@@ -37,10 +37,10 @@ class Model:
 
     def __init__(self, panel: Panel, likelihood: Likelihood, learners: list[LearningExpert]) -> None:
         self.panel, self.likelihood, self.learners = panel, likelihood, learners
-        self.prior_doubt = level_doubt(panel)
+        self.prior_variance = level_variance(panel)
         self.posterior: Posterior | None = None
         self.effects: SiteEffects | None = None
-        self.stand_in: StandIn | None = None
+        self.custom: CustomLearner | None = None
         self.sampling: Sampling | None = None
         self.validation, self.calibration = Validation({}), Calibration(panel.residuals, panel.moved)
         self.usual, self.weight_unit = panel.expected, 1.0
@@ -66,8 +66,8 @@ class Model:
 
     def answer(self, batch: Batch) -> np.ndarray:
         """Probabilities or outputs."""
-        if self.stand_in:
-            return self.stand_in.answer(batch.X)
+        if self.custom:
+            return self.custom.answer(batch.X)
         F = start = self.panel.start(batch)
         if self.effects:
             F = self.latent(batch, self.describe(batch))
@@ -78,29 +78,29 @@ class Model:
     def answer_for(self, F: np.ndarray, start: np.ndarray) -> np.ndarray:
         """From latent scores, allowing for what is not yet known of their level."""
         told = self.posterior and self.labels and (self.sampling is None or self.sampling.odds is None)
-        doubt = self.posterior.level_doubt if self.posterior and told else self.prior_doubt
-        return self.likelihood.answer(self.likelihood.averaged(F, doubt), start)
+        variance = self.posterior.level_variance if self.posterior and told else self.prior_variance
+        return self.likelihood.answer(self.likelihood.averaged(F, variance), start)
 
     def latent(self, batch: Batch, rows: Described) -> np.ndarray:
         assert self.posterior
         F = self.posterior.latent(rows)
         return F + self.effects.latent(rows, batch.site_moments.codes(batch.X)) if self.effects else F
 
-    def doubt(self, batch: Batch, rows: Described) -> np.ndarray:
+    def latent_variance(self, batch: Batch, rows: Described) -> np.ndarray:
         """The variance of `latent`."""
         assert self.posterior
         variance = np.maximum(np.vecdot(self.posterior.times_covariance(rows.features), rows.features), 0.0)
         if self.effects:
-            variance += (self.effects.doubt(rows, batch.site_moments.codes(batch.X)) ** 2).sum(axis=1)
+            variance += (self.effects.covariance_root(rows, batch.site_moments.codes(batch.X)) ** 2).sum(axis=1)
         return variance
 
-    def deviation(self, batch: Batch, scale: np.ndarray, doubt: np.ndarray) -> np.ndarray:
+    def deviation(self, batch: Batch, scale: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """The standard deviation of a regression's label around its prediction, for each output."""
         noise = (
             self.effects.noise if self.effects else self.posterior.noise if self.posterior else self.likelihood.noise
         )
         assert self.panel.extent and noise and isinstance(self.likelihood, Numbers)
-        latent = np.sqrt(noise * scale**2 + doubt) * np.sqrt(1 + self.panel.extent.beyond(batch) ** 2)
+        latent = np.sqrt(noise * scale**2 + variance) * np.sqrt(1 + self.panel.extent.beyond(batch) ** 2)
         return latent[:, None] * self.likelihood.unit
 
     def interval(self, batch: Batch, coverage: float) -> np.ndarray:
@@ -108,25 +108,25 @@ class Model:
         rows = self.describe(batch)
         if not self.posterior:
             return self.bounds(batch, rows, rows.start, np.zeros(len(batch)), coverage)
-        return self.bounds(batch, rows, self.latent(batch, rows), self.doubt(batch, rows), coverage)
+        return self.bounds(batch, rows, self.latent(batch, rows), self.latent_variance(batch, rows), coverage)
 
-    def bounds(self, batch: Batch, rows: Described, F: np.ndarray, doubt: np.ndarray, coverage: float) -> np.ndarray:
+    def bounds(self, batch: Batch, rows: Described, F: np.ndarray, variance: np.ndarray, coverage: float) -> np.ndarray:
         assert isinstance(self.likelihood, Numbers)
-        said = self.stand_in.answer(batch.X) if self.stand_in else self.likelihood.answer(F, rows.start)
+        said = self.custom.answer(batch.X) if self.custom else self.likelihood.answer(F, rows.start)
         errors, weights = (
             self.validation.columns.get("errors", said[:0]),
-            self.validation.columns.get("weights", doubt[:0]),
+            self.validation.columns.get("weights", variance[:0]),
         )
         low, high = self.calibration.quantiles(errors, weights, coverage)
-        reach = self.deviation(batch, rows.scale, doubt)[:, :, None] * np.column_stack(
+        reach = self.deviation(batch, rows.scale, variance)[:, :, None] * np.column_stack(
             [np.minimum(low, 0), np.maximum(high, 0)]
         )
         return np.maximum(said[:, :, None] + reach, np.minimum(self.likelihood.floor, said)[:, :, None])
 
     def alone(self, name: str, batch: Batch) -> np.ndarray:
         """What the experts of this name say. Those of several sources count by their rows."""
-        if name == "learner" and self.stand_in:
-            return self.stand_in.answer(batch.X)
+        if name == "learner" and self.custom:
+            return self.custom.answer(batch.X)
         experts: list[Any] = [expert for expert in self.learners if expert.name == name]
         rows, learned = [1] * len(experts), bool(experts)
         for (own, source), expert in self.panel.experts.items():
@@ -158,8 +158,8 @@ class Model:
     def test(self, rows: LabelBatch, site_moments: Any) -> Tested:
         batch = Batch(rows.X, site_moments)
         described = self.describe(batch, rows.serial)
-        doubt = self.doubt(batch, described) if self.panel.classes is None else np.zeros(len(rows))
-        return Tested(rows, batch, described, self.latent(batch, described), doubt)
+        variance = self.latent_variance(batch, described) if self.panel.classes is None else np.zeros(len(rows))
+        return Tested(rows, batch, described, self.latent(batch, described), variance)
 
     def plausible(self, rows: LabelBatch) -> np.ndarray:
         """A mask of those among new labels that are no placeholders."""
@@ -169,10 +169,10 @@ class Model:
 
     def scored(self, tested: Tested, weights: np.ndarray) -> dict[str, np.ndarray]:
         """The columns of `Validation` for these rows."""
-        (rows, batch, described, F, doubt), panel = tested, self.panel
+        (rows, batch, described, F, variance), panel = tested, self.panel
         answers = self.answer_for(F, described.start)
-        if self.stand_in:
-            answers = self.stand_in.held_out.over(rows.serial, self.stand_in.answer(rows.X))
+        if self.custom:
+            answers = self.custom.held_out.over(rows.serial, self.custom.answer(rows.X))
         columns = {
             "Y": coded(rows.y, panel.classes),
             "answers": answers,
@@ -180,7 +180,7 @@ class Model:
         }
         if panel.active:
             columns["no_labels"] = panel.likelihood.answer(
-                panel.likelihood.averaged(described.start, self.prior_doubt), described.start
+                panel.likelihood.averaged(described.start, self.prior_variance), described.start
             )
         if panel.has_sources:
             columns["source_only"] = self.alone("source", batch)
@@ -188,7 +188,7 @@ class Model:
             said = self.alone("incumbent", batch)
             columns["incumbent"] = np.where(np.isnan(said), columns["no_labels"], said)
         if panel.classes is None:
-            columns["errors"] = (rows.y - answers) / self.deviation(batch, described.scale, doubt)
+            columns["errors"] = (rows.y - answers) / self.deviation(batch, described.scale, variance)
         kind = float if panel.classes is None else np.float32
         return {name: column[~rows.picked].astype(kind) for name, column in columns.items()} | {
             "weights": weights[~rows.picked]
@@ -209,7 +209,7 @@ class Model:
         if self.effects:
             codes = batch.site_moments.codes(rows.X)
             trust = self.effects.trust(codes)
-            unsure = (self.effects.doubt(described, codes) ** 2).sum(axis=1)
+            unsure = (self.effects.covariance_root(described, codes) ** 2).sum(axis=1)
             clear = self.effects.clarity(self.likelihood, F, labels.Y, described.scale, unsure)
             labels = labels._replace(
                 offset=labels.offset + F - self.posterior.latent(described), weights=weights * trust * clear

@@ -19,7 +19,7 @@ from tlstream.transfer.source_errors import SourceErrors
 from tlstream.transfer.training import ALIGNING, Source, Training
 from tlstream.transfer.weighing import Key, kernel_share, prior_weights
 
-COLUMNS_RANK = 128
+COLUMNS_RANK = 128  # of the columns' block; the correction costs the square of all blocks' ranks
 MOST_OPINIONS = 64  # classes; with more, no map between their scores is learned
 TAUGHT_ROWS = 5  # of a class in the sources; fewer say nothing of its share
 KNOWN_VALUES = 256  # of the sources' labels, against which a target's placeholders stand out

@@ -20,12 +20,19 @@ class TransferRegressor(RegressorMixin, TransferEstimator):
 
     Parameters
     ----------
+    site : a column, by name or position, that says which site a row is from. Each gets a correction of its own.
     incumbent : the model to start from: a fitted one, or the column of its predictions (a list, for several outputs).
-    site, types, C, gamma, budget, learner, random_state : as in `TransferClassifier`.
+    types : for a table's columns, "number", "category", "date" or "duration", where the guess is wrong.
+    C, gamma : the SVRs' settings, searched for by default. `gamma` applies to standardised columns.
+    budget : has no effect, since an SVR is fitted to a sample of fixed size.
+    learner : an estimator that is refitted on the pools and the labels, and answers in this model's place.
+    random_state : the seed. The same seed and the same calls give the same model.
 
     Attributes
     ----------
-    experts_, schema_, n_features_in_, feature_names_in_ : as in `TransferClassifier`.
+    experts_ : each expert by name, with its own `predict`.
+    schema_ : how a table's columns are read; None after an array.
+    n_features_in_, feature_names_in_ : the columns that were given first.
 
     Examples
     --------
@@ -68,6 +75,7 @@ class TransferRegressor(RegressorMixin, TransferEstimator):
         return self._take(X, y, sample_domain, ids, picked, None, sample_weight)
 
     def predict(self, X: Any, sample_domain: Any = None) -> np.ndarray:
+        """The expected value of each row's label."""
         return self._decoded(self._answer(X, sample_domain))
 
     @one_blas_thread

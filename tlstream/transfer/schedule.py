@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tlstream.transfer.facts import SAMPLE, Heard
+from tlstream.transfer.facts import SAMPLE, Observations
 from tlstream.transfer.labels.log import WINDOW, LabelBatch
 from tlstream.transfer.model import Model
 from tlstream.transfer.training import coded
@@ -20,7 +20,7 @@ EXACT_UNTIL = 512  # labels; up to here, one corrected label refits their expert
 RESTLESS, LEAST_PATIENCE, MOST_PATIENCE = 2, 4000, 64_000  # drifts; target rows
 FEW_LABELS = 100  # with more, the labels make up for a sample that lacks the latest classes
 EDIT_COUNTS = 4  # a corrected label counts for this many new ones, since its experts learned it wrong
-STAND_IN_GROWTH = 0.05  # a `learner` takes no Kalman steps, and so is refitted sooner
+CUSTOM_GROWTH = 0.05  # a `learner` takes no Kalman steps, and so is refitted sooner
 NOTHING, POSTERIOR, EXPERTS, PANEL = range(4)
 """What is refitted; each includes those before it."""
 
@@ -45,29 +45,29 @@ class Progress:
     serial: int = 0
     """The first label that the model has not taken in."""
 
-    def due(self, heard: Heard, model: Model | None, new: LabelBatch) -> int:
+    def due(self, seen: Observations, model: Model | None, new: LabelBatch) -> int:
         """`new` are the labels that `model` has not taken in."""
         growth = SAMPLE_GROWTH if self.target_rows < SAMPLE else FULL_SAMPLE_GROWTH
-        growth = UNEVEN_GROWTH if heard.uneven and heard.log.count < FEW_LABELS else growth
-        grown = heard.target_size >= max(growth * self.target_rows, 1)
-        moved_on = (grown or heard.resets != self.resets) and heard.observed >= self.rebuilt_at + self.patience
-        if model is None or moved_on or self.sources_grew(heard) or bool(heard.site_moments) > self.has_sites:
+        growth = UNEVEN_GROWTH if seen.uneven and seen.log.count < FEW_LABELS else growth
+        grown = seen.target_size >= max(growth * self.target_rows, 1)
+        moved_on = (grown or seen.resets != self.resets) and seen.observed >= self.rebuilt_at + self.patience
+        if model is None or moved_on or self.sources_grew(seen) or bool(seen.site_moments) > self.has_sites:
             return PANEL
-        added, edited = heard.log.next_serial - self.experts[0], heard.edits - self.experts[1]
-        enough = np.clip(EXPERTS_GROWTH * (heard.log.count - added), 1, MOST_UNLEARNED)
-        if added + EDIT_COUNTS * edited >= enough or (edited and heard.log.count <= EXACT_UNTIL):
+        added, edited = seen.log.next_serial - self.experts[0], seen.edits - self.experts[1]
+        enough = np.clip(EXPERTS_GROWTH * (seen.log.count - added), 1, MOST_UNLEARNED)
+        if added + EDIT_COUNTS * edited >= enough or (edited and seen.log.count <= EXACT_UNTIL):
             return EXPERTS
-        return POSTERIOR if self.posterior_is_due(heard, model, new) else NOTHING
+        return POSTERIOR if self.posterior_is_due(seen, model, new) else NOTHING
 
-    def posterior_is_due(self, heard: Heard, model: Model, new: LabelBatch) -> bool:
-        enough = (STAND_IN_GROWTH if model.stand_in else FIT_GROWTH) * model.evidence
+    def posterior_is_due(self, seen: Observations, model: Model, new: LabelBatch) -> bool:
+        enough = (CUSTOM_GROWTH if model.custom else FIT_GROWTH) * model.evidence
         # Refitting every site takes as long as there are labels, so it cannot come at a fixed interval.
         by_site = max(enough, EXPERTS_GROWTH * (model.evidence - WINDOW))
-        enough = max(by_site if heard.site_moments else min(enough, MOST_STEPS), 1)
+        enough = max(by_site if seen.site_moments else min(enough, MOST_STEPS), 1)
         if (
-            heard.edits != self.posterior[1]
-            or heard.drifts.events != self.fades
-            or heard.log.next_serial - self.posterior[0] >= enough
+            seen.edits != self.posterior[1]
+            or seen.drifts.events != self.fades
+            or seen.log.next_serial - self.posterior[0] >= enough
         ):
             return True
         # Labels that were all of one class are so no longer.
@@ -76,19 +76,19 @@ class Progress:
             return False
         return not (coded(drawn, model.panel.classes) @ sampling.label_shares).all()
 
-    def sources_grew(self, heard: Heard) -> bool:
+    def sources_grew(self, seen: Observations) -> bool:
         return any(
             not 1 / SOURCE_GROWTH <= self.sources.get(name, {}).get(label, 0) / count <= SOURCE_GROWTH
-            for name, summary in heard.sources.items()
+            for name, summary in seen.sources.items()
             for label, count in summary.sample.counts.items()
         )
 
-    def next_patience(self, heard: Heard) -> int:
+    def next_patience(self, seen: Observations) -> int:
         """A target that never stops drifting gets ever rarer rebuilds, and its labels do the following."""
-        if heard.drifts.events < RESTLESS or heard.observed - heard.drifts.at_row > MOST_PATIENCE:
+        if seen.drifts.events < RESTLESS or seen.observed - seen.drifts.at_row > MOST_PATIENCE:
             return 0
         return int(np.clip(2 * self.patience, LEAST_PATIENCE, MOST_PATIENCE))
 
-    def keeps_trees(self, heard: Heard, sample_rows: int) -> bool:
-        outdated = heard.resets != self.resets and heard.observed - self.trees[1] >= TREES_LAST
-        return not (self.sources_grew(heard) or outdated or sample_rows > TREES_GROWTH * self.trees[0])
+    def keeps_trees(self, seen: Observations, sample_rows: int) -> bool:
+        outdated = seen.resets != self.resets and seen.observed - self.trees[1] >= TREES_LAST
+        return not (self.sources_grew(seen) or outdated or sample_rows > TREES_GROWTH * self.trees[0])

@@ -10,7 +10,7 @@ from tlstream.kernels.scaling import moments, units
 from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.training import Training
 
-MOST_COLUMNS = 200
+MOST_COLUMNS = 200  # that are kept, since many encoded ones may be one input's
 FARTHEST = 3.0  # standard deviations beyond the range; a row further out is no stranger still
 
 

@@ -9,7 +9,7 @@ from tlstream.transfer.experts.expert import Expert
 from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.training import Source, coded
 
-FEWEST_SITES = 3
+FEWEST_SITES = 3  # to tell how much sites differ
 
 
 class SourceErrors(NamedTuple):

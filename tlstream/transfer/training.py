@@ -17,7 +17,7 @@ from tlstream.transfer.features.batch import Basis, Batch
 from tlstream.transfer.features.bins import MOST_COLUMNS, Bins, OneHot
 from tlstream.transfer.features.design import Design
 from tlstream.transfer.features.ridge import Expansion, KernelFeatures, Ridge
-from tlstream.transfer.features.selftraining import Student
+from tlstream.transfer.features.selftraining import SelfTrainer
 from tlstream.transfer.features.views import VIEWS, View
 from tlstream.transfer.labels.outliers import implausible
 from tlstream.transfer.sites.moments import SiteMoments, SiteScale
@@ -25,10 +25,10 @@ from tlstream.transfer.sources.summary import SourceSummary
 
 KERNEL_ROWS, LEAST_ROWS = 2048, 256  # that kernels see: of all sources together, and of each
 TREE_ROWS = 131_072  # of all sources together
-VIEWED_COLUMNS = 4096
-LANDMARKS = 256
-CROWD = 50  # target rows; fewer have no structure to learn from
-HELD_OUT_SHARE, MOST_HELD_OUT = 1 / 8, 4096
+VIEWED_COLUMNS = 4096  # a view keeps a dense matrix with a row for each
+LANDMARKS = 256  # of each kernel; every prediction measures its distance to all of them
+FEWEST_UNLABELLED = 50  # target rows; fewer have no structure to learn from
+HELD_OUT_SHARE, MOST_HELD_OUT = 1 / 8, 4096  # of a pool, to judge experts and stop boosting
 KMM_SHARE = 0.7  # of a row's weight; the rest is even, since the density ratio is an estimate
 ALIGNING = ("own", "root")
 ALIGNED_GAP = 0.05  # the squared MMD at which a view is trusted 1/e as much
@@ -65,12 +65,12 @@ class Training:
         if target is None:
             target = stack([summary.sample.smaller(LEAST_ROWS).X for summary in summaries.values()])
         self.classes, self.kinds, self.seed, self.rng = classes, kinds, seed, np.random.default_rng(seed)
-        self.target, self.crowded = Batch(target, site_moments), target.shape[0] >= CROWD
+        self.target, self.enough_unlabelled = Batch(target, site_moments), target.shape[0] >= FEWEST_UNLABELLED
         self.sources = [Source(self, place, len(summaries), *item) for place, item in enumerate(summaries.items())]
         self.batches = [source.small.batch for source in self.sources] + [self.target]
         self.design = Design.fit([batch.X for batch in self.batches], kinds, VIEWED_COLUMNS)
         self._kernels: dict[str, KernelFeatures] = {}
-        self._students: dict[str, Student] = {}
+        self._self_trainers: dict[str, SelfTrainer] = {}
         self.shared: dict[str, Any] = {}
         """What the experts of one kind share between sources."""
 
@@ -100,10 +100,10 @@ class Training:
             self._kernels[view] = KernelFeatures(Expansion(fitted, everyone[draw(len(everyone), LANDMARKS, rng)]), rows)
         return self._kernels[view]
 
-    def student(self, view: str) -> Student:
-        if view not in self._students:
-            self._students[view] = Student(self.kernel(view))
-        return self._students[view]
+    def self_trainer(self, view: str) -> SelfTrainer:
+        if view not in self._self_trainers:
+            self._self_trainers[view] = SelfTrainer(self.kernel(view))
+        return self._self_trainers[view]
 
     @cached_property
     def one_hot(self) -> OneHot | None:

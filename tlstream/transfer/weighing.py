@@ -27,7 +27,7 @@ ERROR_FLOOR = 0.05  # errors below this differ by luck
 MERIT = {"kernels": 1.0, "columns": 3.0, "svm": 6.0}  # weights fall with this power of the error on the source
 UNMATCHED = 10.0  # and with e to this times the squared MMD that KMM leaves, for kernels on rows as they are
 ALIKE = 0.01  # the squared MMD below which the domains are about the same
-NEGLIGIBLE = 0.04
+NEGLIGIBLE = 0.04  # an expert with less weight would cost as much time as any other
 
 
 def kernel_share(training: Training, experts: dict[Key, Expert], shift: Shift) -> float:

@@ -142,7 +142,7 @@ class TargetTrees(CrossFitted, binds="tlstream.transfer.experts.target_trees:Tar
     forest: Forest = field("The boosted trees.")
 
 
-class StandIn(Record, binds="tlstream.transfer.experts.stand_in:StandIn"):
+class StandIn(Record, binds="tlstream.transfer.experts.custom:CustomLearner"):
     """`learner`, which answers in the model's place."""
 
     design: Design = field("Its columns.")

@@ -94,7 +94,7 @@ class Copies(Record, binds="tlstream.transfer.labels.copies:Copies"):
     reach: Floats = field("For each number of places, how near a copy lies.")
     places: Floats = field("The distinct labelled rows: directions by places.")
     labels: Labels = field("The label at each place.")
-    heard: Integers | Floats = field("How often it came; 0 if the labels there differ.")
+    heard: Integers | Floats = field("How often it came; 0 if the labels there differ.", "repeats")
     expires: int = field("The number of labels at which all this is measured again.")
 
 

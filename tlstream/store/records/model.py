@@ -109,9 +109,9 @@ class TransferModel(Record, binds="tlstream.transfer.model:Model"):
     learners: list[LearningExpert] = field("The experts that learn labels.")
     likelihood: Likelihood = field("From latent scores to answers.")
     posterior: Posterior | None = field("The correction; None before any target row.")
-    prior_doubt: float = field("The variance of the level before any label.")
+    prior_doubt: float = field("The variance of the level before any label.", "prior_variance")
     effects: SiteEffects | None = field("The sites' own corrections.")
-    stand_in: StandIn | None = field("Answers in place of all those.")
+    stand_in: StandIn | None = field("Answers in place of all those.", "custom")
     calibration: Calibration = field("For intervals.")
     sampling: Sampling | None = field("Whether the labels are a fair sample.")
     validation: Validation = field("Held-out answers, for the score.")
@@ -199,7 +199,7 @@ class BinaryLikelihood(Likelihood, binds="tlstream.transfer.correction.likelihoo
 
     softness: float = field("The scale on which an expert's scores near 0 are bent into probabilities.")
     least: float = field("The floor under an exact probability.")
-    most_shift: float = field("The most that doubt moves the log odds towards 0.")
+    most_shift: float = field("The most that uncertainty moves the log odds towards 0.")
 
 
 class ClassesLikelihood(Likelihood, binds="tlstream.transfer.correction.likelihoods:ManyClasses"):

@@ -14,12 +14,12 @@ from scipy.special import expit
 from tlstream.transfer.features.odds import from_log_odds, normalised_exp
 
 SOFTNESS = 0.06  # least-squares scores are bent into (0, 1) within this distance of either end
-KNEE = 0.03
-SHARPNESS_FIRMNESS = 8.0
-LEAST_CURVATURE, LEAST_PROBABILITY = 1e-4, 1e-7
+KNEE = 0.03  # the same for many classes, towards 0
+SHARPNESS_FIRMNESS = 8.0  # the prior precision of many classes' power, which few labels must not move
+LEAST_CURVATURE, LEAST_PROBABILITY = 1e-4, 1e-7  # keep Newton steps and log odds finite
 MOST_SHIFT = 0.9  # in log odds
-RARELY_NEGATIVE = 0.05
-USUAL_POWER, POWER_FIRMNESS = 0.7, 20.0
+RARELY_NEGATIVE = 0.05  # an amount may have this share of negative values, as sales have refunds
+USUAL_POWER, POWER_FIRMNESS = 0.7, 20.0  # between counts (0.5) and prices (1); and the prior precision of that
 SMALLEST_AMOUNT = 0.1  # of the typical one; the spread shrinks no further below it
 
 
@@ -37,7 +37,7 @@ class Likelihood:
         """Probabilities or outputs. `start` is F before the correction."""
         raise NotImplementedError
 
-    def averaged(self, F: np.ndarray, doubt: float) -> np.ndarray:
+    def averaged(self, F: np.ndarray, variance: float) -> np.ndarray:
         """The F whose answer is the mean answer, if F has this variance."""
         return F
 
@@ -110,9 +110,9 @@ class TwoClasses(Likelihood):
         F, mean = self.latent(scores, False), np.clip(scores[:, 1].mean(), self.softness, 1 - self.softness)
         return float(brentq(lambda offset: expit(F + offset).mean() - mean, -100, 100, xtol=1e-4))
 
-    def averaged(self, F: np.ndarray, doubt: float) -> np.ndarray:
+    def averaged(self, F: np.ndarray, variance: float) -> np.ndarray:
         """MacKay's approximation. It overstates a rare class, and so the shift is bounded."""
-        shift = np.minimum(np.abs(F) * (1 - (1 + np.pi * doubt / 8) ** -0.5), min(doubt / 2, self.most_shift))
+        shift = np.minimum(np.abs(F) * (1 - (1 + np.pi * variance / 8) ** -0.5), min(variance / 2, self.most_shift))
         return F - np.copysign(shift, F)
 
     def step(self, F: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

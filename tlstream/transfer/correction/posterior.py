@@ -184,7 +184,7 @@ class Posterior:
             floor = 1e-300 if panel.classes is None else LEAST_ERROR
             means = np.average(errors, axis=1, weights=labels.weights) + floor
             odds = belief_odds(panel, min(labels.weights.sum(), len(labels.Y)), means)
-        return cls(fits, odds), np.tensordot(odds, held_out, 1), fits[int(odds.argmax())].solution.doubt
+        return cls(fits, odds), np.tensordot(odds, held_out, 1), fits[int(odds.argmax())].solution.variance
 
     def latent(self, rows: Described) -> np.ndarray:
         return rows.scores @ self.experts + self.constant + rows.features @ self.weights
@@ -212,7 +212,7 @@ class Posterior:
         return []
 
     @cached_property
-    def level_doubt(self) -> float:
+    def level_variance(self) -> float:
         return max(float(self.covariance[0, 0] - self.gains[:, 0] @ self.gains[:, 0]), 0.0)
 
     def times_covariance(self, features: np.ndarray) -> np.ndarray:
@@ -228,7 +228,7 @@ class Posterior:
         values, vectors = np.linalg.eigh(pull @ rows.features.T / np.sqrt(np.outer(noise, noise)))
         whiten = (vectors / np.sqrt(np.maximum(values, 0.0) + 1 + 1e-5 * abs(values[-1]))).T / np.sqrt(noise)
         gains, posterior = whiten @ pull, copy.copy(self)
-        for derived in ("_folded", "level_doubt"):
+        for derived in ("_folded", "level_variance"):
             vars(posterior).pop(derived, None)
         posterior.weights = self.weights + gains.T @ (whiten @ step)
         posterior.gains = np.vstack([self.gains, gains], dtype=np.float32)

@@ -16,12 +16,13 @@ from tlstream.transfer.panel import Panel
 # The priors of the first family are multiplied by CALM + MOVE · how far the target has moved: the level's and the
 # slope's by that, and the others' by its root. So a few labels do no harm where little has changed.
 CALM, MOVE = 0.3, 1.5
+# The level, the slope on the opinion, and the experts' weights.
 LEVEL, SLOPE, EXPERTS = (0.31, 0.2), (0.1, 0.1), (0.5, 0.6)
 LEARNING = 0.12  # the weight of an expert of the labels
 BY_COLUMN = {"opinions": 0.1, "columns": 0.1, "leaves": 0.15}
-NOVEL = 0.3
+NOVEL = 0.3  # the effects of values that the sources never had
 KERNEL, GRAPH = 1.0, 2.1  # times the square of the share of the sources' labels that can be explained at all
-LEAST_EXPLAINED = 0.3
+LEAST_EXPLAINED = 0.3  # so that labels can still reshape a noisy task
 NUMBERS = 1.6  # a number's level and effects move further between places than a class's odds
 LOG_ODDS_NOISE = 2.3  # 1 / √(p(1 - p)), at a typical p of a quarter
 FIRM, FIRM_ALONE = 4.0, 1.5  # how many features' worth of evidence holds a block's variance, and one coefficient's
@@ -32,7 +33,7 @@ SITE_LEVEL, SITE_SLOPE, SITE_BLOCKS = 0.15, 0.07, (0.5, 0.8)  # the last is a sh
 WITHOUT_SOURCE = ("level", "columns", "own", "root", "linear")
 NEVER = 1e-18  # the variance of a weight that must stay 0
 
-DOUBT = (0.02, 0.05)  # the odds, before any label, that the sources mislead
+MISLEADING_ODDS = (0.02, 0.05)  # the odds, before any label, that the sources mislead
 CAUTION = (4.0, 2.5)  # held-out errors are no likelihood, so it takes this many rows to be as sure as of one
 
 
@@ -104,9 +105,9 @@ def site_prior(panel: Panel, widths: dict[str, int], noise: float) -> Prior:
 
 def belief_odds(panel: Panel, labels: float, errors: np.ndarray) -> np.ndarray:
     """The probabilities of `TRUSTING` and `WARY`, from the held-out squared error of each on so many labels."""
-    return softmax(np.log([1, _mixed(panel, DOUBT)]) - labels / _mixed(panel, CAUTION) * np.log(errors))
+    return softmax(np.log([1, _mixed(panel, MISLEADING_ODDS)]) - labels / _mixed(panel, CAUTION) * np.log(errors))
 
 
-def level_doubt(panel: Panel) -> float:
+def level_variance(panel: Panel) -> float:
     """The variance of the level before any label. An incumbent alone is taken at its word."""
     return _trusting(panel, "level") ** 2 * _unit(panel, 1.0) * (panel.has_sources and bool(panel.blocks))

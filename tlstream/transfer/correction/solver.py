@@ -17,7 +17,7 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 
 from tlstream.transfer.correction.likelihoods import Likelihood
 
-ROUNDS = 5
+ROUNDS = 5  # each costs a factorisation, and the priors keep the variances from moving far
 ROUNDING = 1e-9  # of the shared scores' squares, added to keep equal experts apart
 NOISE_FIRMNESS = 4.0  # how many labels the usual noise counts for
 LONGEST_STEP = 1.5  # in log odds, as a root mean square; Newton's full step can overshoot
@@ -112,7 +112,7 @@ class Solution:
     """The variance at unit weight and curvature."""
     held_out: np.ndarray
     """Each row's F, had its label been left out."""
-    doubt: np.ndarray
+    variance: np.ndarray
     """The variance of that."""
     system: Whitened
     deviations: np.ndarray
@@ -161,5 +161,5 @@ def solve(
     kept, E = system.diagonal()[:, None, None], scores_left.reshape(U.shape)
     tied = E @ np.linalg.solve(kept * precision - E.mT @ E, E.mT @ left[:, :, None])
     missed = ((left[:, :, None] + tied) / kept)[:, :, 0]
-    doubt = (1 / kept[:, 0, 0] - 1) / root[:, 0] ** 2
-    return Solution(u, w, noise, start + (wanted - missed) / root, doubt, system, deviations)
+    variance = (1 / kept[:, 0, 0] - 1) / root[:, 0] ** 2
+    return Solution(u, w, noise, start + (wanted - missed) / root, variance, system, deviations)

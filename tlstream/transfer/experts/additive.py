@@ -14,12 +14,12 @@ from tlstream.transfer.features.odds import from_log_odds
 from tlstream.transfer.features.ridge import unexplained
 from tlstream.transfer.training import Source, Training, coded
 
-FEWEST_ROWS = 100
+FEWEST_ROWS = 100  # with fewer, too few are held out to judge it
 WORK = 800_000  # rows times columns times classes
-MOST_CLASSES = 32
+MOST_CLASSES = 32  # beyond, `WORK` leaves too few rows for each
 VARIANCE = 0.07  # of a coefficient, in log odds
 COVERED = 10.0  # a bin is half new if the target has this many times the source's share of it
-NOVEL_RANK = 48
+NOVEL_RANK = 48  # few levels are new to a target, so this block can be narrow
 
 
 class Additive(Expert):

@@ -25,8 +25,8 @@ class Aligned(Expert):
         training, terms = source.training, []
         for view, share in source.aligning.items():
             kernel, ridge = training.kernel(view), source.ridge(view)
-            if training.classes is not None and training.crowded:
-                coef = training.student(view).taught(source.first_guess, source.mean)
+            if training.classes is not None and training.enough_unlabelled:
+                coef = training.self_trainer(view).taught(source.first_guess, source.mean)
             else:
                 coef = kernel.lift(ridge.coef, ridge.constant)
             terms.append((kernel.expansion, share * coef))

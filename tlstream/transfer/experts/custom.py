@@ -14,10 +14,10 @@ from tlstream.transfer.labels.log import LabelBatch
 from tlstream.transfer.sources.summary import SVR_ROWS, SourceSummary
 from tlstream.transfer.training import KERNEL_ROWS, coded
 
-FOLDS = 3
+FOLDS = 3  # each costs a fit of the user's learner, which may be slow
 
 
-class StandIn:
+class CustomLearner:
     """`learner`, fitted to the sources' pools and the labels. `fitted` is None until those hold two classes."""
 
     def __init__(
@@ -27,9 +27,9 @@ class StandIn:
         rows: LabelBatch,
         classes: np.ndarray | None,
         design: Design,
-        before: "StandIn | None",
+        before: "CustomLearner | None",
     ) -> None:
-        """With the stand-in from `before`, the rows that are new to it are scored by it and not by folds."""
+        """With the one from `before`, the rows that are new to it are scored by it and not by folds."""
         pools = [summary.sample.smaller(SVR_ROWS if classes is None else KERNEL_ROWS) for summary in sources]
         parts: list[Any] = [*pools, *([rows] if len(rows) else [])]
         X, y = stack([part.X for part in parts]), np.concatenate([part.y for part in parts])

@@ -10,8 +10,8 @@ from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.features.nearest import GRAPH_RANK, Graph, Neighbours
 from tlstream.transfer.training import Source, Training
 
-COUNT, SHARPNESS = 8, 2.0
-GROUPS_RANK, GROUPS_SCALE = 32, 0.5
+COUNT, SHARPNESS = 8, 2.0  # a row's neighbours, and how fast their weights fall with distance
+GROUPS_RANK, GROUPS_SCALE = 32, 0.5  # the features for self-training's groups, and their size beside the graph's
 
 
 class GraphSmoothed(Expert):
@@ -23,7 +23,7 @@ class GraphSmoothed(Expert):
     @classmethod
     def fit(cls, source: Source) -> Self | None:
         training = source.training
-        if training.classes is None or not training.crowded:
+        if training.classes is None or not training.enough_unlabelled:
             return None
         if "graph" not in training.shared:
             view = closest(source, "root", "own")[0] if source.aligning["root"] > 0.2 else "own"
@@ -31,7 +31,7 @@ class GraphSmoothed(Expert):
             near = Neighbours(kernel.expansion.view, kernel.rows[-1], COUNT, SHARPNESS, True)
             training.shared["graph"] = view, near, Graph(near.weights(near.anchors, skip_self=True).tocsr())
         view, near, graph = training.shared["graph"]
-        labels = training.student(view).spread(source.first_guess, source.mean, graph)
+        labels = training.self_trainer(view).spread(source.first_guess, source.mean, graph)
         return cls(near, labels, source.ridge(view).unexplained)
 
     def scores(self, batch: Batch) -> np.ndarray:

@@ -12,7 +12,7 @@ from tlstream.transfer.features.ridge import Ridge
 from tlstream.transfer.training import Source, Training, coded
 
 VARIANCE, MOST_COLUMNS = 0.3, 30  # a coefficient's prior variance is this for each column, up to so many
-LINEAR_RANK = 128
+LINEAR_RANK = 128  # as many as a view has principal directions
 
 
 def linear_block(training: Training) -> Block:

@@ -10,17 +10,17 @@ from tlstream.transfer.experts.transfer import kernel_block
 from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.features.nearest import Neighbours
 from tlstream.transfer.features.ridge import Expansion
-from tlstream.transfer.training import CROWD, Source, Training
+from tlstream.transfer.training import FEWEST_UNLABELLED, Source, Training
 
-COUNT, SHARPNESS = 6, 4.0
-TRIED_ROWS = 512
+COUNT, SHARPNESS = 6, 4.0  # a row's neighbours, and how fast their weights fall with distance
+TRIED_ROWS = 512  # enough to tell two views apart, at a quarter of the cost of all
 
 
 def closest(source: Source, usual: str, other: str) -> tuple[str, Neighbours, float]:
     """The view in which a source row's neighbours best tell its label, and the share of variance that they miss."""
     Y, found = source.Y[source.distinct], []
     tried = draw(len(Y), TRIED_ROWS, np.random.default_rng(source.training.seed))
-    if source.training.classes is not None and len(tried) - Y[tried].sum(axis=0).max() < CROWD:
+    if source.training.classes is not None and len(tried) - Y[tried].sum(axis=0).max() < FEWEST_UNLABELLED:
         # So few rows of the other classes would make the figure a matter of luck.
         tried = np.arange(len(Y))
     for view in (usual, other):

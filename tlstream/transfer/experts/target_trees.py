@@ -15,12 +15,12 @@ from tlstream.transfer.training import coded
 if TYPE_CHECKING:
     from tlstream.transfer.panel import Panel
 
-FEWEST_LABELS = 48
+FEWEST_LABELS = 48  # with fewer, trees of depth 3 have only a few rows in a leaf
 LEAST_PROBABILITY = 1e-4  # where boosting starts from a class that the opinion rules out
 # Each pair is a setting at the fewest labels, and what each doubling adds: more labels bear a larger model.
 ROUNDS, DEPTH, TOTAL_STEP = (30, 12), (3, 0.5), (1.5, 0.8)
-DEEPEST = 7
-MOST_TREES, FEWEST_ROUNDS = 400, 20
+DEEPEST = 7  # trees are stored whole, so each level doubles their size
+MOST_TREES, FEWEST_ROUNDS = 400, 20  # bounds the time with many classes; too few rounds learn nothing
 TREE_ROWS = 8_000_000  # rows times trees, which is the time
 HALF_AT, MOST_WEIGHT = 1000, 0.6  # its weight rises with the labels, and is half the most at this many
 LEAST_SHARE = 0.1  # of the weight on the experts that go column by column, below which trees are not grown

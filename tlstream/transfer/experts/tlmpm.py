@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 TRANSFER = 0.3  # λ
 SOURCE_ROWS = 100  # how many target rows the sources' moments count for
 MOST_CLASSES = 100  # there is a plane for every pair
-RANK = 40
+RANK = 40  # each pair of classes solves a system of this size at every label
 RIDGE = 0.5  # of the mean variance within a class
-WEIGHT = 0.05
+WEIGHT = 0.05  # to start from; the correction moves it by the labels' evidence
 
 
 class MinimaxSpace:

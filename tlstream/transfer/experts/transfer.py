@@ -13,7 +13,7 @@ from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.features.ridge import Expansion
 from tlstream.transfer.training import Source, Training
 
-KERNEL_RANK = 96
+KERNEL_RANK = 96  # of each view's block; the correction costs the square of all blocks' ranks
 
 
 def kernel_block(training: Training, view: str) -> Block:

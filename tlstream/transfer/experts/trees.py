@@ -13,13 +13,13 @@ from tlstream.transfer.features.odds import from_log_odds, to_log_odds
 from tlstream.transfer.features.ridge import unexplained
 from tlstream.transfer.training import Source, Training, coded
 
-FEWEST_ROWS = 100
+FEWEST_ROWS = 100  # with fewer, too few are held out to stop the boosting
 MOST_ROUNDS, MOST_TREES, FEWEST_ROUNDS = 250, 600, 15  # a round grows a tree for each class or output
 ROWS_PER_ROUND = 16  # a small pool is learned in fewer, longer steps
 TOTAL_STEP = 15.0  # the learning rate times the rounds
 DEEP_FROM = 50_000  # rows that bear a depth of 8 and not 6
 TREE_ROWS = 40_000_000  # rows times trees, which is the time
-LEAF_TREES, LEAF_RANK = 48, 128
+LEAF_TREES, LEAF_RANK = 48, 128  # the trees whose leaves are features, and the rank of that block
 
 
 class FirstLeaves:

@@ -15,9 +15,9 @@ from tlstream.transfer.features.batch import Batch, Gather
 from tlstream.transfer.features.design import of_kind
 
 MOST_COLUMNS = 160  # trees pay for each, and rarely split on more
-SAMPLED_ROWS = 16_384
-ROWS_PER_BIN = 64
-HARMONICS = 4
+SAMPLED_ROWS = 16_384  # 64 for each of 256 bins
+ROWS_PER_BIN = 64  # with fewer, splits fit noise
+HARMONICS = 4  # enough for a curve with a peak and a dip
 
 
 @compiled(reads(types.float64, 2), reads(types.float64, 2), reads(types.boolean), types.uint8[:, ::1])
@@ -31,7 +31,7 @@ def _locate(X: np.ndarray, edges: np.ndarray, categorical: np.ndarray, out: np.n
             out[row, column] = 0 if unknown else place + 1
 
 
-def telling(X: Any, Y: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def most_correlated(X: Any, Y: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Those of `columns` that correlate most with the labels, if there are too many."""
     if len(columns) <= MOST_COLUMNS:
         return columns
@@ -63,7 +63,7 @@ class Bins:
         rng, width = np.random.default_rng(0), domains[0].shape[1]
         rows = [draw(X.shape[0], SAMPLED_ROWS, rng) for X in domains]
         numbers, levels = of_kind(kinds, width, NUMBER), of_kind(kinds, width, CATEGORY, SITE if sites else CATEGORY)
-        numbers = numbers[:MOST_COLUMNS] if Y is None else telling(domains[0][rows[0]], Y[rows[0]], numbers)
+        numbers = numbers[:MOST_COLUMNS] if Y is None else most_correlated(domains[0][rows[0]], Y[rows[0]], numbers)
         columns = np.union1d(numbers, levels[:MOST_COLUMNS])
         parts = [dense(X[taken][:, columns]) for X, taken in zip(domains, rows, strict=True)]
         # Each domain counts alike, so that a small one gets bins of its own where it lies apart.

@@ -13,7 +13,7 @@ from tlstream.kernels.nystroem import dense, draw
 from tlstream.tables.kinds import CATEGORY, NUMBER
 from tlstream.transfer.features.batch import Batch
 
-SAMPLED_ROWS = 8192
+SAMPLED_ROWS = 8192  # a level that is just `COMMON` then shows about 30 times
 COMMON = 0.004  # of a domain's rows; a rarer level or gap would add a column and move no distance
 MOST_LEVELS = 1024  # of all columns together
 
@@ -33,7 +33,7 @@ def of_kind(kinds: np.ndarray | None, width: int, *wanted: int) -> np.ndarray:
     return np.flatnonzero(np.isin(np.full(width, NUMBER) if kinds is None else kinds, wanted))
 
 
-def busiest(domains: Sequence[Any], columns: np.ndarray, most: int) -> np.ndarray:
+def most_filled(domains: Sequence[Any], columns: np.ndarray, most: int) -> np.ndarray:
     """`most` of `columns` at most: the most often filled, and evenly spaced among equals."""
     if len(columns) <= most:
         return columns
@@ -55,10 +55,10 @@ class Design:
 
     @classmethod
     def fit(cls, domains: Sequence[Any], kinds: np.ndarray | None, most: int | None = None) -> "Design":
-        """From samples of each domain, with the `most` busiest numbers. A gap takes its column's median."""
+        """From samples of each domain, with the `most` often filled numbers. A gap takes its column's median."""
         rng, width = np.random.default_rng(0), domains[0].shape[1]
         domains = [X[draw(X.shape[0], SAMPLED_ROWS, rng)] for X in domains]
-        numbers = busiest(domains, of_kind(kinds, width, NUMBER), most or width)
+        numbers = most_filled(domains, of_kind(kinds, width, NUMBER), most or width)
         fills, levels = np.zeros(len(numbers)), {}
         if not any(map(sparse.issparse, domains)):
             ordered = np.sort(np.vstack([X[:: len(X) // 512 + 1, numbers] for X in domains]), axis=0)

@@ -8,9 +8,9 @@ from scipy.linalg import eigh, qr
 from tlstream.kernels.compiled import compiled, reads
 from tlstream.transfer.features.batch import Basis, Batch, Gather
 
-GRAPH_RANK = 64
+GRAPH_RANK = 64  # the smoothest directions of the graph that are kept
 TILE = 64  # rows whose products with the anchors stay in the CPU's cache
-LANES = 64
+LANES = 64  # running minima; eight AVX-512 registers
 SAME = 1e-10  # squared distances that differ by less are rounding apart
 
 

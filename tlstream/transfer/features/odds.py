@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-LEAST_PROBABILITY = 1e-9
+LEAST_PROBABILITY = 1e-9  # keeps logs finite
 _SIGNS = np.array([-1.0, 1.0])
 
 

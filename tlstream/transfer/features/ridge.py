@@ -7,10 +7,10 @@ from tlstream.kernels.nystroem import inverse_root
 from tlstream.transfer.features.batch import Basis, Batch
 from tlstream.transfer.features.nearest import squared_distances
 
-PENALTIES = (100, 30, 10, 3, 1, 0.3, 0.1, 0.03)
+PENALTIES = (100, 30, 10, 3, 1, 0.3, 0.1, 0.03)  # strongest first, so that it wins a near tie
 FAINTEST = 1e-5  # of the landmarks' largest eigenvalue; the features are float32
 LINEAR_SCALE = 0.5  # of the linear kernel beside the Gaussian one, so that experts can extrapolate
-SOURCE_NOISE = 3.0  # how many source rows along a direction halve the doubt about it
+SOURCE_NOISE = 3.0  # how many source rows along a direction halve the variance along it
 Array = np.ndarray
 
 

@@ -7,7 +7,7 @@ from scipy.special import softmax
 from tlstream.transfer.features.nearest import Graph
 from tlstream.transfer.features.ridge import KernelFeatures
 
-PENALTY = 3.0
+PENALTY = 3.0  # firm, since the labels are only guesses
 
 
 def sharpen(F: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -20,7 +20,7 @@ def sharpen(F: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return P
 
 
-class Student:
+class SelfTrainer:
     """Ridge regression on the target's rows. Each row's next label comes from a fit that left it out."""
 
     def __init__(self, basis: KernelFeatures) -> None:

@@ -13,7 +13,7 @@ from tlstream.methods.copies import DIRECTIONS, ROUNDING, Sketch, by_chance, dis
 from tlstream.tables.kinds import SITE, TIME
 from tlstream.transfer.features.design import Design, of_kind
 from tlstream.transfer.labels.log import WINDOW, LabelBatch, LabelLog
-from tlstream.transfer.training import CROWD, VIEWED_COLUMNS, coded
+from tlstream.transfer.training import FEWEST_UNLABELLED, VIEWED_COLUMNS, coded
 
 APART = 1000  # sites and times are told apart by their codes modulo this
 ACCIDENTS = 0.01  # the share of unrelated rows that come within twice the reach of a known one
@@ -62,7 +62,7 @@ class RowSketch:
 
 
 class Copies:
-    """The places of the held labels, with the label at each and how often it was `heard`; 0 if labels there differ."""
+    """The places of the held labels, with the label at each and its `repeats`; 0 if labels there differ."""
 
     def __init__(self, by_class: bool) -> None:
         self.log = LabelLog(by_class, WINDOW)
@@ -72,7 +72,7 @@ class Copies:
         self.sketch: RowSketch | None = None
         self.unbiased = False
         """Whether the sketch and the reach rest on unlabelled rows."""
-        self.reach = self.places = self.labels = self.heard = np.empty(0)
+        self.reach = self.places = self.labels = self.repeats = np.empty(0)
 
     def survey(
         self, target: Any, pools: list[Any], log: LabelLog, arriving: LabelBatch, kinds: np.ndarray | None
@@ -90,21 +90,21 @@ class Copies:
             # Near copies among the labelled rows would make their own spacing seem the usual one.
             both = np.vstack([*map(sketch, labelled), Z])
             unlabelled = Z[first_equal(both)[-len(Z) :] >= len(both) - len(Z)]
-            if len(unlabelled) >= CROWD:
+            if len(unlabelled) >= FEWEST_UNLABELLED:
                 self.sketch, self.reach, self.unbiased = sketch, _reach(unlabelled), True
             elif not self.unbiased:
                 self.sketch, self.reach = sketch, _reach(Z)
-        self.places, self.heard = np.empty((DIRECTIONS, 0)), np.empty(0, int)
+        self.places, self.repeats = np.empty((DIRECTIONS, 0)), np.empty(0, int)
         if self.sketch and held:
             rows = LabelBatch.join(held)
-            self._hear(rows, len(rows))
+            self._register(rows, len(rows))
 
     def sift(self, rows: LabelBatch) -> LabelBatch:
         """Set the copies aside, and return the rest. Only as many are examined as the correction's window holds."""
         if not self.sketch:
             return rows
         # The last rows are those in the window.
-        copy = self._hear(rows[::-1], min(len(rows), WINDOW))[::-1]
+        copy = self._register(rows[::-1], min(len(rows), WINDOW))[::-1]
         if not copy.any():
             return rows
         self.log.add(rows[np.flatnonzero(copy)])
@@ -122,24 +122,24 @@ class Copies:
 
     def forget(self) -> None:
         """The labels have changed meaning, so the copies so far say nothing."""
-        self.log.blocks, self.heard = [], np.minimum(self.heard, 1)
+        self.log.blocks, self.repeats = [], np.minimum(self.repeats, 1)
 
     def recall(self, X: Any, answers: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
         """Move the answers for rows that were labelled alike n times towards that label, all but 1/n of the way."""
-        if not self.sketch or not len(known := np.flatnonzero(self.heard > 1)):
+        if not self.sketch or not len(known := np.flatnonzero(self.repeats > 1)):
             return answers
-        found, reach = np.full(X.shape[0], -1), self.reach[: len(self.heard) + 1][-1:]
+        found, reach = np.full(X.shape[0], -1), self.reach[: len(self.repeats) + 1][-1:]
         _locate(self.sketch(X), self.places.take(known, axis=1), len(known), reach, found)
         if len(rows := np.flatnonzero(found >= 0)):
             places = known[found[rows]]
             said = self.labels[places] if classes is None else coded(self.labels[places], classes)
-            answers[rows] = said + (answers[rows] - said) / self.heard[places, None]
+            answers[rows] = said + (answers[rows] - said) / self.repeats[places, None]
         return answers
 
-    def _hear(self, rows: LabelBatch, room: int) -> np.ndarray:
+    def _register(self, rows: LabelBatch, room: int) -> np.ndarray:
         """Note the rows until they have shown `room` new places. Return a mask of the copies."""
         assert self.sketch
-        known, found = len(self.heard), np.full(len(rows), -1)
+        known, found = len(self.repeats), np.full(len(rows), -1)
         places = np.hstack([self.places, np.empty((DIRECTIONS, room))])
         count = _locate(self.sketch(rows.X), places, known, self.reach, found)
         found = found[found >= 0]
@@ -147,10 +147,10 @@ class Copies:
         y, old = rows.y[: len(found)], touched < known
         self.places = np.ascontiguousarray(places[:, :count])
         self.labels = np.concatenate([self.labels, y[first[~old]]]) if known else y[first]
-        self.heard = np.concatenate([self.heard, np.zeros(count - known, int)])
-        agreed = ~disputed(first[group], y)[first] & (~old | (self.heard[touched] > 0))
+        self.repeats = np.concatenate([self.repeats, np.zeros(count - known, int)])
+        agreed = ~disputed(first[group], y)[first] & (~old | (self.repeats[touched] > 0))
         agreed &= (self.labels[touched] == y[first]).reshape(len(first), -1).all(axis=1)
-        self.heard[touched] = agreed * (self.heard[touched] + times)
+        self.repeats[touched] = agreed * (self.repeats[touched] + times)
         copy = np.zeros(len(rows), bool)
         copy[: len(found)] = agreed[group]
         copy[first[~old]] = False
@@ -159,7 +159,7 @@ class Copies:
 
 def _reach(Z: np.ndarray) -> np.ndarray:
     """For each number of known places, how near a row must be to count as a copy. `Z` are distinct target rows."""
-    if len(Z) < CROWD:
+    if len(Z) < FEWEST_UNLABELLED:
         return np.array([ROUNDING])
     gaps = np.sort(KDTree(Z).query(Z, k=[2])[0].ravel())
     shares = np.minimum(ACCIDENTS * len(Z) / np.arange(1, WINDOW + 1), 0.5)

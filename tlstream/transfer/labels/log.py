@@ -14,9 +14,9 @@ MOST_ROWS, MOST_BYTES = 131_072, 48 << 20  # the labels held; they can be correc
 WINDOW = 3072  # the latest labels, which the correction is fitted to. They are held however wide they are.
 RESERVE = 512  # older ones, shared by the classes, so that a rare or early class stays
 BLOCKS = 16  # the log is kept, and written, in about this many blocks
-REMEMBERED_IDS = 1 << 20
-FAINTEST = 1e-3
-MOST_FADES = 32
+REMEMBERED_IDS = 1 << 20  # 8 MB
+FAINTEST = 1e-3  # of a label's weight; drift takes no more
+MOST_FADES = 32  # drifts that are remembered; labels before that many count for nothing anyway
 GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio, which mixes bits well
 
 

@@ -7,8 +7,8 @@ CHOSEN_ODDS = 0.05  # before any label, that labels are chosen by class
 FAIR_ROWS = 6.0  # the expected shares are worth this many rows, for the target's may really be quite different
 CHOSEN_ROWS = 0.2  # for each class; labels that are chosen by class are often nearly all of one
 TRUST = 0.7  # the model's probabilities are mixed with the shares, since they are too sure in a new place
-UNLIKELY = 0.01
-ROUNDS = 20
+UNLIKELY = 0.01  # the chance of a run of one class below which it was no fair draw
+ROUNDS = 20  # of iterative scaling, which settles in far fewer
 SURPRISING, LEAST_ODDS = 6.0, 2.0  # a χ² with one degree of freedom; and an odds ratio below which no harm is done
 
 

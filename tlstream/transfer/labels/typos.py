@@ -2,9 +2,9 @@
 
 from difflib import SequenceMatcher
 
-ALIKE = 0.75
+ALIKE = 0.75  # one wrong letter in four
 RARER = 5  # a typo is at least this many times rarer than what was meant, or unknown to the sources
-MOST_PAIRS = 10
+MOST_PAIRS = 10  # that are named, so that `status` stays short
 
 
 def typos(counts: dict[str, float], from_source: set[str]) -> list[list[str]]:

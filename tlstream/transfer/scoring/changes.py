@@ -8,7 +8,7 @@ from tlstream.transfer.features.batch import Batch
 from tlstream.transfer.panel import Panel
 
 FALSE_ALARMS = 0.05  # the chance of naming any column when none has changed
-MOST_COLUMNS = 20
+MOST_COLUMNS = 20  # that are named
 WILDEST = 4.0  # standard deviations
 
 

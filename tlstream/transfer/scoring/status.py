@@ -16,7 +16,7 @@ from tlstream.transfer.scoring.validation import NEEDED, Validation
 from tlstream.transfer.sites.summary import describe_sites
 
 FRESH_LABELS = 200  # as `FRESH_ROWS`
-COLUMNS, SITES = 20, 50
+COLUMNS, SITES = 20, 50  # that are listed, so that a manifest stays small
 RARE_SHARE = 0.2  # of an equal share
 EXPECTED_ROWS = 50  # how many labels the expected class shares count for
 MATCH = ("effective_rows", "mmd_before", "mmd_after", "overlap")

@@ -19,8 +19,8 @@ from tlstream.transfer.sites.table import SiteTable
 
 SITE_LABELS = 256  # the latest of each site
 MOST_FEATURES, MOST_WEIGHTS = 150, 900  # of a site; its weights then take 7 KB
-BLOCK_RANK = 32
-ROUNDS = 5
+BLOCK_RANK = 32  # a site's few labels could not settle more features of one block
+ROUNDS = 5  # as for the shared correction
 LABELS, SCORED, LOSS, RELIABILITY, WEIGHTS = range(5)
 
 
@@ -68,16 +68,16 @@ class SiteEffects:
         weights = self.table.get(codes)[:, WEIGHTS:].reshape(len(codes), len(self.information), -1)
         return (self.features(rows)[:, None, :] @ weights)[:, 0]
 
-    def doubt(self, rows: Described, codes: np.ndarray) -> np.ndarray:
+    def covariance_root(self, rows: Described, codes: np.ndarray) -> np.ndarray:
         """Rows whose products are about the covariance of `latent` within a site. A row without a site is as unsure."""
         labels = np.minimum(self.table.get(codes)[:, LABELS : LABELS + 1], self.most_labels)
         return self.features(rows) / np.sqrt(1 / self.variances[self.blocks] + labels * self.information)
 
     def clarity(
-        self, likelihood: Likelihood, F: np.ndarray, Y: np.ndarray, scale: np.ndarray, doubt: np.ndarray
+        self, likelihood: Likelihood, F: np.ndarray, Y: np.ndarray, scale: np.ndarray, variance: np.ndarray
     ) -> np.ndarray:
-        """How much a label says about what the sites share, given the `doubt` about its own site's effect."""
-        return 1 / (1 + doubt * likelihood.step(F, Y)[1] / (self.noise * scale**2))
+        """How much a label says about what the sites share, given the `variance` of its own site's effect."""
+        return 1 / (1 + variance * likelihood.step(F, Y)[1] / (self.noise * scale**2))
 
     def fitted(
         self,

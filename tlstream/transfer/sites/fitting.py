@@ -12,7 +12,7 @@ from tlstream.transfer.training import coded
 SUSPECT, SUSPECT_ROWS = 2.0, 8.0  # times the typical site's loss; and how many rows of that a site's own starts from
 STEEPNESS = 4  # beyond that, a site's weight falls with this power of its loss
 FLOOD, FEWEST_LABELS = 4.0, 20  # a site counts for at most this many times the typical site's labels, or these
-PASSES = 2
+PASSES = 2  # between the shared correction and the sites; numbers take one more
 
 
 def reliability(which: np.ndarray, losses: np.ndarray) -> np.ndarray:
@@ -57,7 +57,7 @@ class SiteFitting:
         return (errors**2).sum(axis=1)
 
     def fit(
-        self, window: np.ndarray, described: Described, labels: Labelled, F: np.ndarray, doubt: np.ndarray
+        self, window: np.ndarray, described: Described, labels: Labelled, F: np.ndarray, variance: np.ndarray
     ) -> tuple[Labelled, np.ndarray, np.ndarray]:
         """Fit the sites to what the shared correction leaves, and that again to what the sites leave.
 
@@ -68,7 +68,7 @@ class SiteFitting:
         assert model.posterior
         model.effects = effects = SiteEffects(model.panel, model.likelihood.noise or 1.0)
         if not len(own):
-            return labels, F, doubt
+            return labels, F, variance
         rows, codes, theirs = self.rows[own], self.codes[own], self._described(own)
         given, Z = model.labelled(rows, theirs.start, self.weights[own]), effects.features(theirs)
         _, in_window, in_own = np.intersect1d(window, own, return_indices=True)
@@ -83,19 +83,19 @@ class SiteFitting:
             if turn:
                 clear = effects.clarity(model.likelihood, F + added, labels.Y, described.scale, unsure)
                 moved = labels._replace(offset=labels.offset + added, weights=labels.weights * clear)
-                model.posterior, F, doubt = Posterior.fit(
+                model.posterior, F, variance = Posterior.fit(
                     model.panel, model.likelihood, model.weighted, described, moved
                 )
                 F, shared = F - added, model.posterior.latent(theirs) + given.offset
                 shared[in_own] = F[in_window]
             given_sites = Z, theirs.scale, shared, given, codes, self.reliability[own]
-            effects, held_out, site_doubt = effects.fitted(model.likelihood, *given_sites)
-            added[in_window], unsure[in_window] = held_out[in_own], site_doubt[in_own]
-        doubt = doubt + unsure
+            effects, held_out, site_variance = effects.fitted(model.likelihood, *given_sites)
+            added[in_window], unsure[in_window] = held_out[in_own], site_variance[in_own]
+        variance = variance + unsure
         losses = np.full(len(self.rows), np.nan)
-        losses[own] = model.losses(Tested(rows, self.batch, theirs, shared + held_out - given.offset, site_doubt))
+        losses[own] = model.losses(Tested(rows, self.batch, theirs, shared + held_out - given.offset, site_variance))
         model.effects = effects.noted(self.codes, losses, self.reliability)
-        return labels._replace(offset=labels.offset + added), F + added, doubt
+        return labels._replace(offset=labels.offset + added), F + added, variance
 
     def _described(self, own: np.ndarray) -> Described:
         parts = []

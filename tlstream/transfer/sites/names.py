@@ -9,7 +9,7 @@ import orjson
 from tlstream.errors import InputError
 from tlstream.tables.kinds import site_codes
 
-MOST_SITES = 100_000
+MOST_SITES = 100_000  # a commit that refits them all then writes some 140 MB
 DISTINCT_ROWS = 20_000  # a smaller first batch may be one row from each of many devices
 
 
