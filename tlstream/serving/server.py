@@ -38,7 +38,7 @@ def create_app(settings: Settings) -> Starlette:
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
         # The cores go to requests, which BLAS's own threads would take from each other.
-        with one_blas_thread(), service.follower.following(settings.poll):
+        with one_blas_thread, service.follower.following(settings.poll):
             yield
 
     class Application(Starlette):

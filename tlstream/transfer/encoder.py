@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_array
 from tlstream.errors import InputError
 from tlstream.kernels.nystroem import dense
 from tlstream.kernels.scaling import bounded
-from tlstream.methods.svm.inputs import one_line_errors
+from tlstream.methods.inputs import one_line_errors
 from tlstream.tables.frames import flattened, is_table, to_arrow
 from tlstream.tables.kinds import INCUMBENT, NUMBER, SITE, site_codes
 from tlstream.tables.names import resolve

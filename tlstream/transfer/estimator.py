@@ -11,8 +11,7 @@ from sklearn.utils import Tags
 from tlstream.errors import InputError
 from tlstream.kernels.nystroem import dense, draw, stack
 from tlstream.methods.constraints import HasMethods, Interval, check_parameters
-from tlstream.methods.domains import check_domains
-from tlstream.methods.svm.inputs import checked_weights
+from tlstream.methods.inputs import check_domains, checked_weights
 from tlstream.tables.frames import flattened, is_table, to_arrow
 from tlstream.tables.kinds import SITE, site_codes
 from tlstream.tables.schema import Roles

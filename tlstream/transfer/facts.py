@@ -9,8 +9,7 @@ from scipy import sparse
 from tlstream.errors import InputError
 from tlstream.kernels.nystroem import draw, stack
 from tlstream.kernels.pool import Pool
-from tlstream.methods.svm.inputs import all_classes
-from tlstream.methods.svm.markov_svc import MOST_CLASSES
+from tlstream.methods.inputs import all_classes, check_classes
 from tlstream.tables.keys import last_of_each
 from tlstream.tables.kinds import NUMBER, SITE
 from tlstream.transfer.drift import IN_ORDER, ClassOrder, DriftLog, RowDrift, changes_class_mix
@@ -79,9 +78,7 @@ class Observations:
     def admit(self, labels: np.ndarray, declared: bool = False) -> None:
         """Make room for these classes, or refuse them."""
         if self.classes is not None and len(classes := all_classes(self.classes, labels)) > len(self.classes):
-            if len(classes) > MOST_CLASSES:
-                raise InputError(f"the labels hold {len(classes)} classes, and the limit is {MOST_CLASSES}; group them")
-            self.classes = classes
+            self.classes = check_classes(classes, more_may_come=True)
         if declared and self.classify:
             self.declared = all_classes(self.declared, labels)
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
 from tlstream.errors import InputError
-from tlstream.methods.svm.inputs import check_class_labels, one_line_errors
+from tlstream.methods.inputs import check_class_labels, one_line_errors
 from tlstream.tables.frames import flattened, is_table, to_arrow
 from tlstream.tables.schema import Roles, Schema, infer_from_table
 

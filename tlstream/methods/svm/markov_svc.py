@@ -17,7 +17,6 @@ from tlstream.errors import InputError
 from tlstream.kernels.kernel import KINDS, Kernel
 from tlstream.kernels.rows import Rows, middle
 from tlstream.methods.constraints import Interval, StrOptions, check_parameters
-from tlstream.methods.inputs import MOST_CLASSES as MOST_CLASSES
 from tlstream.methods.inputs import all_classes, check_classes, labelled, one_line_errors, undone_on_error
 from tlstream.methods.svm.examples import Batch, Examples
 from tlstream.methods.svm.fitted import FittedSVC
