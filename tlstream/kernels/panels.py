@@ -75,7 +75,7 @@ def scatter(manhattan: bool, rows: Parts, chosen: np.ndarray, panel: Panel, fixe
     store(norms, 0, spread(0))
     for lane in range(uint64(len(chosen))):
         row, norm = uint64(chosen[lane]), 0.0
-        prefetch_row(rows, chosen[min(np.int64(lane) + AHEAD, len(chosen) - 1)])
+        prefetch_row(rows, chosen[np.minimum(np.int64(lane) + AHEAD, len(chosen) - 1)])
         for entry in range(uint64(starts[row]), uint64(starts[row + uint64(1)])):
             feature = uint32(columns[entry])
             if line_at[feature] == 0:

@@ -8,7 +8,7 @@ from sklearn.svm import SVC, SVR
 
 from tlstream.errors import InputError
 from tlstream.kernels.kernel import Kernel
-from tlstream.methods.svm import gram, solver
+from tlstream.methods.svm import solver
 from tlstream.methods.svm.solver import solve_dual
 
 KERNEL = Kernel("rbf", 0.3)
@@ -55,9 +55,9 @@ def test_the_solution_is_feasible_and_no_pair_of_rows_can_improve_it(rows, epsil
 
 
 @pytest.mark.parametrize("outlier", [0, 1e4])
-def test_large_lazy_blocks_match_libsvm_also_when_some_rows_are_far_out(monkeypatch, outlier):
-    monkeypatch.setattr(gram, "MANY_ROWS", 2100)
-    X, value, _ = problem(2600)
+@pytest.mark.parametrize("rows", [1400, 2600])
+def test_lazy_and_large_blocks_match_libsvm_also_when_some_rows_are_far_out(rows, outlier):
+    X, value, _ = problem(rows)
     X[:40] = np.round(8 * X[:40]) / 8 + outlier
     y = np.sign(value)
     theta, bias = solve_dual(KERNEL, X, y, np.minimum(0, y), np.maximum(0, y), tol=1e-4)

@@ -12,9 +12,10 @@ from tlstream.methods.svm.smo import Matrix
 
 # The matrix of a block this large fits in a second-level cache.
 BLOCK = 512
-# A larger block's rows are computed when the solver comes to them, which for most rows is never. That serves problems
-# of up to LAZY_WHOLE rows in one block, and saves passes over those with MANY_ROWS or more.
-LAZY_BLOCK, LAZY_WHOLE, MANY_ROWS = 1024, 1536, 8192
+# Where kernel values are cheap (RBF, on narrow rows), a larger block saves passes over MANY_ROWS or more.
+LARGE_BLOCK, MANY_ROWS = 768, 2048
+# A problem of up to this many such rows is one block, whose rows are computed if and when the solver comes to them.
+LAZY_WHOLE = 1536
 # Active rows stay laid out between passes if this share of their values is not zero, and they fit in the last cache.
 # Otherwise filling their panels again is quicker than reading them back.
 KEPT_DENSITY, KEPT_VALUES = 0.4, 2_000_000
@@ -34,12 +35,12 @@ class Gram:
         return rows <= (LAZY_WHOLE if self.lazy else BLOCK)
 
     def block_size(self, rows: int) -> int:
-        return LAZY_BLOCK if self.lazy and rows >= MANY_ROWS else BLOCK
+        return LARGE_BLOCK if self.lazy and rows >= MANY_ROWS else BLOCK
 
-    def matrix(self, chosen: np.ndarray) -> Matrix:
-        """`block` for the solver. If it can, the solver computes just the rows that it comes to."""
+    def matrix(self, chosen: np.ndarray, whole: bool) -> Matrix:
+        """`block` for the solver. Of a large `whole` problem, it computes just the rows that it comes to."""
         source = self.rows.parts, chosen
-        if self.lazy and len(chosen) > BLOCK:
+        if whole and self.lazy and len(chosen) > BLOCK:
             panels = self.kernel.pack(self.rows, chosen)
             if kept_norms(panels).max() * self.kernel.gamma * LOG2E <= FAR:
                 G = aligned_matrix(len(chosen), padded(len(chosen)))

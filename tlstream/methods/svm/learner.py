@@ -30,7 +30,7 @@ FEWEST_FIRST_ROWS = 4
 FEWEST_ARCHIVED, MOST_ARCHIVED, REJECTED_ROWS = 2_000, 20_000, 2_000
 # The archive is offered again once a class's new margin violators amount to this share of its support vectors.
 # It takes more to offer it yet again in the same call, since the rows that came back were near the margin anyway.
-RECALL_SHARES = (0.05, 0.15, 0.15)
+RECALL_SHARES = (0.05, 0.3, 0.3)
 # The chain's β is 0 until this share of the budget is used, and rises evenly to FULL_BETA.
 ROOM, FULL_BETA = 0.5, 1.5
 # The chain spares a class that holds less than this part of an even share of the budget.

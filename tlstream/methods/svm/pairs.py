@@ -1,7 +1,7 @@
 """Compiled loops over the pairs of classes, which are too many and too small for a call from Python each."""
 
 import numpy as np
-from numba import boolean, float32, float64
+from numba import boolean, float32, float64, njit
 
 from tlstream.kernels.compiled import INDEX, compiled, internal, reads
 from tlstream.kernels.lanes import LANES, aligned
@@ -13,7 +13,7 @@ TRIES = 3
 _find_levels, _solve_block = (internal(vars(step)["__wrapped__"]) for step in (smo.find_levels, smo.solve_block))
 
 
-@internal
+@njit(inline="always")  # a call would have the solver optimised once more, for seconds
 def _solve_pair(K: np.ndarray, members: np.ndarray, dual: smo.Dual, tol: float) -> smo.Levels:
     """Optimise the problem on the rows `members` of the kernel matrix K, as one block."""
     size, width = len(members), -(-len(members) // LANES) * LANES

@@ -120,14 +120,14 @@ def _descend(gram: Gram, members: np.ndarray, dual: Dual, tol: float, steps: int
         if steps <= 0 or not top - bottom > tol:
             return steps, levels
         if whole:
-            matrix = matrix or gram.matrix(members)
+            matrix = matrix or gram.matrix(members, whole)
             count, spent = solve_block(dual, block, matrix, bias, INSIDE * tol, True, moved, changes)
         else:
             before, block = block, np.empty(gram.block_size(len(g)), np.int64)
             block = block[: select_block(rises, falls, levels, before, block)]
             goal = max(BLOCK_INSIDE * tol, (top - bottom) / BLOCK_PROGRESS)
             del matrix  # so that the next one takes its memory, which is still in the cache
-            matrix = gram.matrix(members[block])
+            matrix = gram.matrix(members[block], whole)
             count, spent = solve_block(dual, block, matrix, bias, goal, False, moved, changes)
             g -= gram.times(members, members[moved[:count]], changes[:count], kept)
         if not count and not np.isfinite(matrix[0][: matrix[1][-1]]).all():
