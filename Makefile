@@ -1,5 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Many tests wait for a server, so three processes keep two cores busy. The slow folders come early in the alphabet.
+PROCESSES ?= 3
+PYTEST := $(BIN)/python -m pytest -n $(PROCESSES) --dist loadfile --no-loadscope-reorder
 
 .PHONY: setup demo test lint check
 
@@ -15,7 +18,7 @@ demo: setup
 	$(BIN)/tlstream demo
 
 test: setup
-	$(BIN)/python -m pytest
+	$(PYTEST)
 
 lint: setup
 	$(BIN)/ruff check .
@@ -25,4 +28,4 @@ lint: setup
 
 # The tests that need no Ray, broker or browser, and fit no large model.
 check: lint
-	$(BIN)/python -m pytest -q tlstream tests/kernels tests/tables tests/io/files tests/query tests/report/test_sentences.py
+	$(PYTEST) -q tlstream tests/kernels tests/tables tests/io/files tests/query tests/report/test_sentences.py
