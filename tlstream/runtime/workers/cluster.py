@@ -64,17 +64,25 @@ def private_ray(actors: int) -> Iterator[None]:
         # No switch stops Ray from probing cloud metadata addresses, but it does not if this file is in HOME.
         Path(scratch, "ray_bootstrap_config.yaml").write_text("{}")
         try:
-            with _environment(HOME=scratch):
-                ray.init(
-                    address="local",
-                    num_cpus=actors,
-                    num_gpus=0,
-                    include_dashboard=False,
-                    logging_level=logging.ERROR,
-                    log_to_driver=False,
-                    _temp_dir=scratch,
-                )
-            hand_over()
+            try:
+                with _environment(HOME=scratch):
+                    ray.init(
+                        address="local",
+                        num_cpus=actors,
+                        num_gpus=0,
+                        include_dashboard=False,
+                        logging_level=logging.ERROR,
+                        log_to_driver=False,
+                        _temp_dir=scratch,
+                    )
+            except Exception as error:  # Ray raises a bare Exception at its limit of 30 s, which is fixed.
+                reason = str(error).strip().partition("\n")[0].partition(". ")[0] or type(error).__name__
+                raise JobError(
+                    f"Ray did not start ({reason}). The machine may be too busy, or short of memory. "
+                    "Nothing has been learned or lost; run the job again."
+                ) from None
+            finally:
+                hand_over()
             yield
         finally:
             _end_autoscaler(scratch)
