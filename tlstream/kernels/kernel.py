@@ -1,13 +1,11 @@
 """Kernel functions, and their sums over rows."""
 
-import math
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from tlstream.errors import InputError
-from tlstream.kernels.fixed_point import NOISE
 from tlstream.kernels.lanes import LANES, aligned_matrix, padded
 from tlstream.kernels.panels import NO_PANELS, Parts, kept_panels
 from tlstream.kernels.rows import Rows, as_matrix, middle
@@ -19,8 +17,6 @@ KINDS = {"rbf": RBF, "linear": POLYNOMIAL, "poly": POLYNOMIAL, "laplacian": LAPL
 THREAD_WORK = 100_000
 # Beyond this many values, and basis rows for each output, the linear kernel is quicker if those rows are summed first.
 COLLAPSE_WORK, COLLAPSE_ROWS = 2_000_000, 4
-# Rounding the basis rows for fixed point pays from this many queries.
-FIXED_POINT_QUERIES = 256
 _NO_COEF = (np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
 
 
@@ -82,17 +78,9 @@ class Kernel:
         """A point among the rows to measure from, or zero for the kernels that a shift would change."""
         return np.zeros(X.shape[1]) if KINDS[self.name] == POLYNOMIAL else middle(X)
 
-    def values(
-        self,
-        queries: Rows,
-        asked: np.ndarray,
-        basis: Rows,
-        used: np.ndarray,
-        threads: int = 1,
-        fixed_point: bool = False,
-    ) -> np.ndarray:
+    def values(self, queries: Rows, asked: np.ndarray, basis: Rows, used: np.ndarray, threads: int = 1) -> np.ndarray:
         """out[j, i] = k(queries[asked[i]], basis[used[j]]), with spare columns up to a whole panel."""
-        return self.sums(queries, asked, basis, used, _NO_COEF, len(used), threads, NO_PANELS, fixed_point)
+        return self.sums(queries, asked, basis, used, _NO_COEF, len(used), threads)
 
     def sums(
         self,
@@ -104,37 +92,18 @@ class Kernel:
         outputs: int,
         threads: int = 1,
         kept: np.ndarray = NO_PANELS,
-        fixed_point: bool = False,
     ) -> np.ndarray:
         """out[o, i] = Σj coef[j, o] · k(queries[asked[i]], basis[used[j]]), with spare columns up to a whole panel.
 
         Calls that ask about the same rows can share `kept`, from `kept_panels`, so that only the first lays them out.
-        `fixed_point` trades precision for speed: see `rounding_error`.
         """
         if self.name == "linear" and len(coef[0]) > COLLAPSE_ROWS * outputs and len(asked) * len(used) > COLLAPSE_WORK:
             planes = Rows.of(weighted_rows(basis, used, coef, outputs), np.zeros(basis.width))
             return self.values(queries, asked, planes, np.arange(outputs))
         out = aligned_matrix(outputs, padded(len(asked)))
-        fixed_point &= len(asked) >= FIXED_POINT_QUERIES
-        arguments = (
-            self._formula(),
-            fixed_point,
-            basis.width,
-            queries.parts,
-            kept,
-            asked,
-            basis.parts,
-            used,
-            coef,
-            out,
-        )
+        arguments = (self._formula(), basis.width, queries.parts, kept, asked, basis.parts, used, coef, out)
         as_team(accumulate, arguments, threads if len(asked) * len(used) > threads * THREAD_WORK else 1)
         return out
-
-    def rounding_error(self, basis: Rows, weights: np.ndarray) -> float:
-        """About the most standard deviation that `fixed_point` adds to a sum with coefficients within ±`weights`."""
-        values = basis.parts[2]
-        return NOISE * math.sqrt(self.gamma * float(values @ values) / max(len(basis), 1) * (weights @ weights))
 
     def pack(self, rows: Rows, chosen: np.ndarray | None = None) -> np.ndarray:
         """The filled `kept_panels` of the chosen rows, or of all."""

@@ -20,35 +20,29 @@ from numba.extending import models, overload, register_model
 from tlstream.kernels.compiled import internal
 
 
-def has_feature(name: str) -> bool:
-    """Whether numba compiles for this x86 extension. Its cache tells code apart by the same features."""
+def _has_avx512() -> bool:
+    """Whether numba compiles for AVX-512. Its cache tells code apart by the same features."""
     settings = vars(config)
     if settings["CPU_FEATURES"] is not None:
-        return f"+{name}" in settings["CPU_FEATURES"]
+        return "+avx512f" in settings["CPU_FEATURES"]
     x86 = platform.machine() in ("x86_64", "AMD64")
-    return bool(x86 and settings["ENABLE_AVX"] and binding.get_host_cpu_features().get(name))
+    return bool(x86 and settings["ENABLE_AVX"] and binding.get_host_cpu_features().get("avx512f"))
 
 
 # Eight independent sums hide the latency of a multiply-add; more than eight would not fit in AVX2's registers.
-WIDE = has_feature("avx512dq")
+WIDE = _has_avx512()
 LANES = 128 if WIDE else 64
-REGISTER = 16  # lanes, in AVX-512
 TAG_MASK = 4095
-# exp2 stops here, because subnormal numbers are slow.
-LEAST_EXPONENT = -60.0
 # A loop over scattered rows prefetches this many rows ahead.
 AHEAD = 8
 CACHE_LINE = 64  # bytes
 LINE_FLOATS = CACHE_LINE // 4
-# Adding this rounds a float32 to a whole number, which lands in its low bits.
-ROUNDER = 1.5 * 2**23
 
 # Callers do not pass an intrinsic's first argument, which a type checker cannot know.
 intrinsic: Any = extending.intrinsic
 
-FLOATS = ir.VectorType(ir.FloatType(), LANES)
-INTS = ir.VectorType(ir.IntType(32), LANES)
-_REGISTER = ir.VectorType(ir.FloatType(), REGISTER)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTS = ir.VectorType(ir.IntType(32), LANES)
 
 
 class LanesType(types.Type):
@@ -58,7 +52,7 @@ class LanesType(types.Type):
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, FLOATS)
+        super().__init__(manager, numba_type, _FLOATS)
 
 
 _lanes = LanesType("Lanes")
@@ -66,7 +60,7 @@ _lanes = LanesType("Lanes")
 
 def _splat(builder: Any, scalar: Any) -> Any:
     vector = ir.VectorType(scalar.type, LANES)(ir.Undefined)
-    return builder.shuffle_vector(builder.insert_element(vector, scalar, ir.IntType(32)(0)), vector, INTS(None))
+    return builder.shuffle_vector(builder.insert_element(vector, scalar, ir.IntType(32)(0)), vector, _INTS(None))
 
 
 def _call(builder: Any, name: str, result: Any, *values: Any, flags: tuple[str, ...] = ()) -> Any:
@@ -88,19 +82,12 @@ def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
     return generate
 
 
-def lanewise(arguments: int, emit: Callable[..., Any]) -> Any:
-    """A function of one to three lanes or scalars for compiled code, whose instructions `emit` builds."""
-    generate = _lanewise(emit)
-    typers = (
-        lambda _, a: (_lanes(a), generate),
-        lambda _, a, b: (_lanes(a, b), generate),
-        lambda _, a, b, c: (_lanes(a, b, c), generate),
-    )
-    return intrinsic(typers[arguments - 1])
+def _binary(emit: Callable[..., Any]) -> Any:
+    return intrinsic(lambda _, a, b: (_lanes(a, b), _lanewise(emit)))
 
 
 def _operator(symbol: Any, instruction: str) -> None:
-    apply = lanewise(2, lambda builder, a, b: getattr(builder, instruction)(a, b))
+    apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b))
     overload(symbol, inline="always")(lambda a, b: (lambda a, b: apply(a, b)) if _lanes in (a, b) else None)
 
 
@@ -114,55 +101,42 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-larger = lanewise(2, _larger)
-spread = lanewise(1, lambda builder, scalar: scalar)
-absolute = lanewise(1, lambda builder, a: _call(builder, "fabs", FLOATS, a))
-root = lanewise(1, lambda builder, a: _call(builder, "sqrt", FLOATS, a))
-fma = lanewise(3, lambda builder, a, b, c: _call(builder, "fmuladd", FLOATS, a, b, c))  # a·b + c
+larger = _binary(_larger)
 
 
-def by_register(builder: Any, name: str, vectors: list[Any], *constants: Any) -> Any:
-    """The AVX-512 instruction `name`, which takes one register at a time, on all lanes of `vectors`."""
-    parts = []
-    for start in range(0, LANES, REGISTER):
-        lanes = _numbers(start, start + REGISTER)
-        values = [*(builder.shuffle_vector(vector, vector, lanes) for vector in vectors), *constants]
-        kind = ir.FunctionType(values[0].type, [value.type for value in values])
-        parts.append(builder.call(builder.module.declare_intrinsic(f"llvm.x86.avx512.{name}", fnty=kind), values))
-    while len(parts) > 1:
-        lanes = _numbers(0, 2 * parts[0].type.count)
-        parts = [builder.shuffle_vector(*two, lanes) for two in zip(parts[::2], parts[1::2], strict=True)]
-    return parts[0]
+@intrinsic
+def spread(_: Any, scalar: Any) -> Any:
+    return _lanes(scalar), _lanewise(lambda builder, a: a)
 
 
-def _numbers(start: int, stop: int) -> Any:
-    return ir.VectorType(ir.IntType(32), stop - start)(list(range(start, stop)))
+@intrinsic
+def absolute(_: Any, a: Any) -> Any:
+    return _lanes(a), _lanewise(lambda builder, a: _call(builder, "fabs", _FLOATS, a))
 
 
-def _polynomial(builder: Any, x: Any, terms: tuple[float, ...]) -> Any:
-    total = FLOATS(terms[0])
-    for term in terms[1:]:
-        total = _call(builder, "fmuladd", FLOATS, total, x, FLOATS(term))
-    return total
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c."""
+    return _lanes(a, b, c), _lanewise(lambda builder, *abc: _call(builder, "fmuladd", _FLOATS, *abc))
 
 
-def _exp2(builder: Any, t: Any) -> Any:
-    """2**t within 2e-7, for t below 127: a minimax polynomial of its fraction, with the rest added to the exponent."""
-    t = _larger(builder, t, FLOATS(LEAST_EXPONENT))
-    if WIDE:
-        number, unused, every_lane = ir.IntType(32), _REGISTER(None), ir.IntType(REGISTER)(-1)
-        floor, usual_rounding = number(9), number(4)
-        rest = by_register(builder, "mask.reduce.ps.512", [t], floor, unused, every_lane, usual_rounding)
-        power = _polynomial(builder, rest, (0.00186714588, 0.00901699718, 0.0557999387, 0.240164444, 0.693151295, 1.0))
-        return by_register(builder, "mask.scalef.ps.512", [power, t], unused, every_lane, usual_rounding)
-    whole = builder.fadd(t, FLOATS(ROUNDER))
-    rest = builder.fsub(t, builder.fsub(whole, FLOATS(ROUNDER)))
-    power = _polynomial(builder, rest, (1.326472e-3, 9.671513e-3, 5.550734e-2, 0.24022242, 0.69314698, 1.0))
-    exponent = builder.shl(builder.bitcast(whole, INTS), INTS(23))
-    return builder.bitcast(builder.add(builder.bitcast(power, INTS), exponent), FLOATS)
+@intrinsic
+def exp2(_: Any, t: Any) -> Any:
+    """2**t within 2e-7, for t below 127. It stops at 2**-60, because subnormal numbers are slow."""
 
+    def emit(builder: Any, t: Any) -> Any:
+        t = _larger(builder, t, _FLOATS(-60.0))
+        # Adding 1.5·2²³ rounds t to a whole number, which lands in the low bits, ready to join the exponent.
+        rounder = _FLOATS(1.5 * 2**23)
+        whole = builder.fadd(t, rounder)
+        rest = builder.fsub(t, builder.fsub(whole, rounder))
+        power = _FLOATS(1.326472e-3)
+        for term in (9.671513e-3, 5.550734e-2, 0.24022242, 0.69314698, 1.0):
+            power = _call(builder, "fmuladd", _FLOATS, power, rest, _FLOATS(term))
+        exponent = builder.shl(builder.bitcast(whole, _INTS), _INTS(23))
+        return builder.bitcast(builder.add(builder.bitcast(power, _INTS), exponent), _FLOATS)
 
-exp2 = lanewise(1, _exp2)
+    return _lanes(t), _lanewise(emit)
 
 
 @intrinsic
@@ -170,9 +144,9 @@ def tagged(_: Any, a: Any, start: Any) -> Any:
     """`a` with `start + lane` (at most `TAG_MASK`) in its lowest bits, so that a maximum carries its position."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        tags = builder.or_(_splat(builder, builder.trunc(values[1], ir.IntType(32))), _numbers(0, LANES))
+        tags = builder.or_(_splat(builder, builder.trunc(values[1], ir.IntType(32))), _INTS(list(range(LANES))))
         return builder.bitcast(
-            builder.or_(builder.and_(builder.bitcast(values[0], INTS), INTS(~TAG_MASK)), tags), FLOATS
+            builder.or_(builder.and_(builder.bitcast(values[0], _INTS), _INTS(~TAG_MASK)), tags), _FLOATS
         )
 
     return _lanes(a, types.int64), generate
@@ -193,7 +167,7 @@ def best_tag(_: Any, a: Any) -> Any:
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    return builder.bitcast(builder.gep(data, [values[1]]), FLOATS.as_pointer())
+    return builder.bitcast(builder.gep(data, [values[1]]), _FLOATS.as_pointer())
 
 
 @intrinsic
@@ -242,7 +216,7 @@ def aligned(size: int) -> np.ndarray:
 def aligned_matrix(rows: int, columns: int) -> np.ndarray:
     """`aligned`, for callers that are not compiled."""
     raw = np.empty(rows * columns + LINE_FLOATS, np.float32)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))  # several times quicker than `raw.ctypes.data`
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))  # quicker than `raw.ctypes.data`
     return np.ndarray((rows, columns), np.float32, raw, -address % CACHE_LINE)
 
 

@@ -13,8 +13,6 @@ from tlstream.kernels.panels import Parts, prefetch_row
 
 # The first columns of a dense row, which are prefetched. The processor follows a longer row by itself.
 PREFETCHED = 256
-# The origin is a median of fewer rows than this.
-ORIGIN_ROWS = 128
 _OUT = (int64[::1], int32[::1], float32[::1])
 
 
@@ -68,11 +66,11 @@ def as_matrix(X: Any) -> Any:
 
 
 def middle(X: Any) -> np.ndarray:
-    """A median of each column, from evenly spaced rows.
+    """A median of each column, from at most 127 rows. Stored models round their answers by it, so it is not tunable.
 
     Measured from it, values near 1e9 fit in float32, and a column that mostly holds one value becomes mostly zero.
     """
-    sample, origin = X[:: X.shape[0] // ORIGIN_ROWS + 1], np.zeros(X.shape[1])
+    sample, origin = X[:: X.shape[0] // 128 + 1], np.zeros(X.shape[1])
     columns: Any = slice(None)
     if sparse.issparse(X):
         columns, counts = np.unique(sample.indices, return_counts=True)

@@ -7,11 +7,10 @@ dense and sparse rows take the same path, zeros cost nothing, and no kernel matr
 from typing import Any
 
 import numpy as np
-from numba import boolean, float32, int64, types, uint32, uint64
+from numba import float32, int64, types, uint32, uint64
 
 from tlstream.kernels.basis import FAR, STRETCH, Pairs, split_basis
 from tlstream.kernels.compiled import CSR, INDEX, compiled, inlined
-from tlstream.kernels.fixed_point import Rounded, add_rounded, round_basis, round_panel
 from tlstream.kernels.lanes import (
     AHEAD,
     LANES,
@@ -130,9 +129,7 @@ def _any_rows(
 
 
 @inlined
-def _paired_rows(
-    pairs: Pairs, rounded: Rounded, offsets: np.ndarray, cells: np.ndarray, norms: np.ndarray, output: Output
-) -> None:
+def _paired_rows(pairs: Pairs, offsets: np.ndarray, cells: np.ndarray, norms: np.ndarray, output: Output) -> None:
     """The RBF kernel. `offsets` says where the line of each of `pairs.columns` starts.
 
     Loads limit the speed before the arithmetic does, so the two rows share those of the dense columns.
@@ -141,13 +138,10 @@ def _paired_rows(
     sums, one, two = output[1], np.uint64(1), np.uint64(2)
     for pair in range(uint64(len(starts) - 1)):
         j, k = two * pair, two * pair + one
-        if rounded.table.shape[1]:
-            first, second = add_rounded(rounded, j, k, norms, sizes)
-        else:
-            first, second = load(norms, 0) + sizes[j], load(norms, 0) + sizes[k]
-            for place in range(one, np.uint64(table.shape[1])):
-                q = load(cells, offsets[place - one])
-                first, second = fma(q, table[j, place], first), fma(q, table[k, place], second)
+        first, second = load(norms, 0) + sizes[j], load(norms, 0) + sizes[k]
+        for place in range(one, np.uint64(table.shape[1])):
+            q = load(cells, offsets[place - one])
+            first, second = fma(q, table[j, place], first), fma(q, table[k, place], second)
         entry, end = uint64(starts[pair]), uint64(starts[pair + one])
         while entry < end:
             first = fma(load(cells, offsets[entry]), values[entry], first)
@@ -176,10 +170,9 @@ def rbf_row(gamma: float, kept: np.ndarray, rows: Parts, row: int, out: np.ndarr
         store(out, number * LANES, exp2(fma(total, -2, load(cells, len(cells) - PITCH) + size) * rate))
 
 
-@compiled(FORMULA, boolean, int64, CSR, float32[:, ::1], INDEX, CSR, INDEX, CSR, float32[:, ::1], TEAM)
+@compiled(FORMULA, int64, CSR, float32[:, ::1], INDEX, CSR, INDEX, CSR, float32[:, ::1], TEAM)
 def accumulate(
     formula: Formula,
-    fixed_point: bool,
     width: int,
     queries: Parts,
     kept: np.ndarray,
@@ -193,7 +186,7 @@ def accumulate(
     """out[o, i] = Σj coef[j, o] · k(queries[asked[i]], basis[used[j]]), written in whole panels.
 
     Without coefficients, out[j, i] is the kernel value itself. If `kept` has panels, they hold the queries, and are
-    filled on first use. `fixed_point` allows the rounding of fixed_point.py.
+    filled on first use.
     """
     count = out.shape[1] // LANES
     if not join(team, count):
@@ -201,9 +194,8 @@ def accumulate(
     kind, rate = formula[0], float32(-formula[1] * LOG2E)
     summed, fixed = len(out) if len(coef[0]) else 0, len(kept) > 0 or width <= NARROW
     cells, line_at, features = scratch_panel(queries, asked[: 0 if len(kept) else len(asked)], width, fixed)
-    sums, norms, totals = aligned(summed * LANES), aligned(2 * LANES), aligned(GROUP * LANES)
+    sums, norms, totals = aligned(summed * LANES), aligned(LANES), aligned(GROUP * LANES)
     pairs, others = split_basis(kind == RBF, kind == LAPLACIAN, rate, basis, used, coef, width)
-    rounded = round_basis(pairs, rate, fixed_point)
     point, offsets, lines = np.zeros(len(features), np.float32), np.empty(len(pairs.columns), np.uint32), width + 1
 
     placed = False
@@ -222,14 +214,11 @@ def accumulate(
         for entry in range(0 if placed else len(offsets)):
             offsets[entry] = line_at[pairs.columns[entry]]
         placed = fixed
-        store(norms, LANES, load(norms, 0) * rate)
-        if rounded.table.shape[1]:
-            round_panel(rounded, pairs.starts[0], offsets, panel[0], norms)
         store(norms, 0, load(norms, 0) * rate)
         for line in range(summed):
             store(sums, line * LANES, spread(0))
-        _paired_rows(pairs, rounded, offsets, panel[0], norms, (coef, sums, out, first))
-        _any_rows(formula, basis, others, panel, norms[LANES:], (totals, point[:lines]), (coef, sums, out, first))
+        _paired_rows(pairs, offsets, panel[0], norms, (coef, sums, out, first))
+        _any_rows(formula, basis, others, panel, norms, (totals, point[:lines]), (coef, sums, out, first))
         for line in range(summed):
             store(out, line * out.shape[1] + first, load(sums, line * LANES))
         for line in range(1, 0 if fixed else lines):

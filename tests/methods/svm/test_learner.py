@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.metrics import recall_score
-from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 from tlstream import InputError, MarkovSVC
@@ -150,18 +149,6 @@ def test_any_stream_keeps_the_budget_and_a_restored_model_learns_on_alike(chunks
         twin = restore(flatten(twin.partial_fit(X, y), frozen), lambda leaf: leaf)
         assert model.n_support_.sum() <= budget
         assert np.array_equal(model.predict_proba(X), twin.predict_proba(X))
-
-
-@pytest.mark.parametrize("C", [3, 3000])
-def test_rounding_over_a_stream_of_wide_rows_stays_far_below_the_tolerance(C):
-    X, y = saddle(6000, blur=1)
-    X = X @ np.random.default_rng(0).normal(size=(3, 24)) / 5 + np.random.default_rng(1).normal(size=(6000, 24)) / 4
-    machines = stream(MarkovSVC(C=C, gamma=0.3), X, y, 300).learner_.machines
-    pool, signs = machines.pool, 2 * machines.pool.labels - 1
-    at = 1 - pool.labels, np.arange(len(pool))
-    exact = signs * (rbf_kernel(pool.rows.matrix(np.zeros(24)).toarray(), gamma=0.3) @ (signs * machines.alpha[at]))
-    assert len(pool) > 2000
-    assert np.std(machines.sums[at] - exact) < 0.005
 
 
 def test_a_refused_chunk_leaves_the_model_as_it_was():

@@ -24,10 +24,10 @@ STRIP = 64
 
 
 class Gram:
-    """G = K over some of `rows`, evaluated on demand. `fixed_point` is that of `Kernel.sums`."""
+    """G = K over some of `rows`, evaluated on demand."""
 
-    def __init__(self, kernel: Kernel, rows: Rows, threads: int = 1, fixed_point: bool = False) -> None:
-        self.kernel, self.rows, self.threads, self.fixed_point = kernel, rows, threads, fixed_point
+    def __init__(self, kernel: Kernel, rows: Rows, threads: int = 1) -> None:
+        self.kernel, self.rows, self.threads = kernel, rows, threads
         self.lazy = kernel.name == "rbf" and rows.width <= NARROW
 
     def is_one_block(self, rows: int, complete: bool) -> bool:
@@ -49,7 +49,7 @@ class Gram:
 
     def block(self, chosen: np.ndarray) -> np.ndarray:
         """G[chosen, chosen], with spare columns."""
-        return self.kernel.values(self.rows, chosen, self.rows, chosen, self.threads, self.fixed_point)
+        return self.kernel.values(self.rows, chosen, self.rows, chosen, self.threads)
 
     def room(self, rows: int) -> np.ndarray:
         """The `kept` of calls to `times` that all ask about the same `rows`, if it is worth having."""
@@ -62,7 +62,7 @@ class Gram:
     ) -> np.ndarray:
         """G[asked, used] @ weights."""
         coef = spread_over(np.zeros(len(used), np.int32), weights)
-        sums = self.kernel.sums(self.rows, asked, self.rows, used, coef, 1, self.threads, kept, self.fixed_point)
+        sums = self.kernel.sums(self.rows, asked, self.rows, used, coef, 1, self.threads, kept)
         return sums[0, : len(asked)]
 
 

@@ -20,8 +20,6 @@ RESERVE = 0.3
 ROUGH_TOL, RECALL_TOL, STREAM_TOL = 1.0, 0.4, 0.2
 # A pool this small is solved to scikit-learn's precision, which costs next to nothing.
 SMALL_POOL, EXACT_TOL = 1000, 1e-3
-# In a larger one, fixed-point arithmetic may add this share of `tol` to the decision values, as a standard deviation.
-NOISE_SHARE = 0.25
 # The first subset is solved from nothing, which costs most for each row. The largest bounds the memory.
 FIRST_ROWS_PER_CLASS, LARGEST_SUBSET = 1000, 32_768
 # A class with fewer rows than this in the first subset has some moved there.
@@ -127,9 +125,6 @@ class Learner:
         idle = 2 * self.budget if np.count_nonzero(self.machines.present) < 2 else 0
         return min(max(2 * self.budget, FEWEST_ARCHIVED), MOST_ARCHIVED) + idle
 
-    def _noise(self) -> float:
-        return NOISE_SHARE * self.tol if len(self.machines.pool) > SMALL_POOL else 0.0
-
     def _support_sizes(self) -> np.ndarray:
         return np.bincount(self.machines.pool.labels[self.machines.support], minlength=len(self.machines.present))
 
@@ -157,7 +152,7 @@ class Learner:
     def _admit(self, examples: Examples, threads: int) -> np.ndarray:
         """Send each row to its place, and return the mask of the classes that gained rows in the pool."""
         machines = self.machines
-        sums = machines.evaluate(examples, threads, noise=self._noise())
+        sums = machines.evaluate(examples, threads)
         margins = machines.margins(sums, examples.labels)
         safe = margins >= 1 + RESERVE
         self.archive.add(examples, np.flatnonzero(safe), self.rng)
@@ -179,12 +174,12 @@ class Learner:
         machines = self.machines
         if not touched.any():
             return
-        machines.solve(touched, tol, threads, self._noise())
+        machines.solve(touched, tol, threads)
         while np.count_nonzero(machines.support) > self.budget:
             while (excess := int(machines.support.sum()) - int(SHED_TO * self.budget)) > 0:
                 lost = shed(machines, excess, self.rng, threads)
                 self.shunned.add(lost, np.arange(len(lost)), self.rng)
-            machines.solve(machines.present, tol, threads, self._noise())
+            machines.solve(machines.present, tol, threads)
         support = machines.support
         margins = np.where(support, -np.inf, machines.margins(machines.sums, machines.pool.labels))
         stay = margins < self._margin_limit(margins, int(support.sum()))

@@ -68,11 +68,9 @@ class Machines:
         """y·f(x) against each row's strongest rival."""
         return (sums + self.bias.take(labels, 1)).min(axis=0)
 
-    def evaluate(
-        self, examples: Examples, threads: int, alpha: np.ndarray | None = None, noise: float = 0.0
-    ) -> np.ndarray:
+    def evaluate(self, examples: Examples, threads: int, alpha: np.ndarray | None = None) -> np.ndarray:
         """The `sums` of other rows. Each kernel value is computed once, and serves every pair that needs it."""
-        alpha, fixed_point = self.alpha if alpha is None else alpha, self._may_round(noise)
+        alpha = self.alpha if alpha is None else alpha
         sums = np.zeros((len(alpha), len(examples)), np.float32)
         owners, own, rivals, values = self._entries(alpha)
         for label in np.flatnonzero(self.present) if len(owners) else ():
@@ -83,9 +81,7 @@ class Machines:
                 used, coef = _by_row(
                     owners[at], np.where(ours, rivals[at], own[at]), np.where(ours, 1, -1) * values[at]
                 )
-                found = self.kernel.sums(
-                    examples.rows, asked, self.pool.rows, used, coef, len(alpha), threads, fixed_point=fixed_point
-                )
+                found = self.kernel.sums(examples.rows, asked, self.pool.rows, used, coef, len(alpha), threads)
                 for rival, line in enumerate(found):
                     sums[rival][asked] = line[: len(asked)]
         return sums
@@ -118,8 +114,8 @@ class Machines:
             alpha[rivals, members] = np.abs(theta)
         self._set(pool, alpha, self.sums + self.evaluate(pool, threads, alpha - self.alpha))
 
-    def solve(self, touched: np.ndarray, tol: float, threads: int, noise: float = 0.0) -> None:
-        """Optimise every pair that has a class in the mask `touched`. Rounding may add `noise` to the sums."""
+    def solve(self, touched: np.ndarray, tol: float, threads: int) -> None:
+        """Optimise every pair that has a class in the mask `touched`."""
         alpha, sums, bias = self.alpha.copy(), self.sums.copy(), self.bias.copy()
         rows, labels, bounds = self.pool.rows, self.pool.labels, self.C * self.pool.weights
         if len(touched) >= MANY_CLASSES and 0 < len(rows) <= ONE_MATRIX_ROWS:
@@ -128,7 +124,7 @@ class Machines:
             K = Gram(self.kernel, rows, threads).block(np.arange(len(rows)))
             solve_pairs(K, order, edges, bounds, tol, touched, alpha, sums, bias)
         shared = ClassGram(self.kernel, rows, labels, threads)
-        gram = shared if shared.pays() else Gram(self.kernel, rows, threads, self._may_round(noise))
+        gram = shared if shared.pays() else Gram(self.kernel, rows, threads)
         flat_alpha, flat_sums = alpha.reshape(-1), sums.reshape(-1)
         for members, rivals, signs, pairs in self._pairs(touched):
             at, box = rivals * len(bounds) + members, signs * bounds[members]
@@ -183,10 +179,6 @@ class Machines:
         return self.kernel.pack(self.pool.rows.take(used)), weights.toarray() if len(
             offsets
         ) <= DENSE_PAIRS else weights
-
-    def _may_round(self, noise: float) -> bool:
-        """Whether fixed point keeps the standard deviation of the sums' errors within `noise`."""
-        return noise > 0 and self.kernel.rounding_error(self.pool.rows, self.C * self.pool.weights) <= noise
 
     def _entries(self, alpha: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Pool row, its class, the rival class and the value of each non-zero α, by row."""
