@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 from benchmarks.figures import IMAGES, publish, table
 from benchmarks.svm.contenders import measure, ours, peers
-from benchmarks.svm.sets import FURTHER, HARDEST, TUNED, UNTUNED, load
+from benchmarks.svm.sets import FURTHER, HARDEST, TUNED, load
 
 COLOURS = {
     "MarkovSVC": "#1f5fbf",
@@ -62,8 +62,7 @@ def speed(results):
     def row(name):
         of, (fit, predict, excess) = results[name], ratios(results[name])
         times = (of[contender].seconds for contender in ("MarkovSVC", "scikit-learn", "sklearnex"))
-        label = f"{name} (not tuned on)" if name in UNTUNED else name
-        return [label, *times, f"{fit:.1f}x", f"{predict:.1f}x", f"{exact(of).error:.3f}", f"{excess:+.3f}"]
+        return [name, *times, f"{fit:.1f}x", f"{predict:.1f}x", f"{exact(of).error:.3f}", f"{excess:+.3f}"]
 
     fits, predicts, excesses = np.transpose([ratios(results[name]) for name in TUNED])
     means = [f"**{gmean(fits):.1f}x**", f"**{gmean(predicts):.1f}x**", "", f"**{excesses.mean():+.3f}**"]

@@ -22,9 +22,8 @@ TUNED = {
     "magic": (10, 0.1),
     "shuttle": (100, 0.5),
 }
-# The gamma of these is 1 / columns. No constant of MarkovSVC was chosen on electricity.
+# The gamma of these is 1 / columns.
 FURTHER = {"insects_gradual": (10, 1 / 33), "electricity": (10, 1 / 8), "noaa_weather": (10, 1 / 8)}
-UNTUNED = ("electricity",)
 # The sets that take the solver the most passes, and the most pairs of classes.
 HARDEST = ("insects_gradual", "letter")
 BINARY = {**TUNED, **FURTHER, "covtype": (10, 0.5)}
