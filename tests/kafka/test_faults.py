@@ -1,6 +1,7 @@
 """One long job with a fault in each round. TLSTREAM_FAULT_ROUNDS=50 is the full test; TLSTREAM_FAULT_SEED varies it."""
 
 import errno
+import json
 import os
 import random
 import subprocess
@@ -23,12 +24,14 @@ SEED = int(os.environ.get("TLSTREAM_FAULT_SEED", 0))
 FIRST = ["kill_driver", "kill_mid_commit", "kill_actor", "kill_broker", "fill_disk"]
 FURTHER = ["kill_actor", "kill_all_actors", "terminate", "freeze"]
 NOISE = 0.02
+DISK_MB = 100 + 32 * ROUNDS
+"""The source's pool grows with each round, and each kept version has its own."""
 
 
 @pytest.fixture
 def small_disk(tmp_path):
-    """A folder on a file system of 256 MB that vanishes with the test, or None where that is not permitted."""
-    mount = 'mount -t tmpfs -o size=256m tmpfs "$0" && echo mounted && exec cat'
+    """A folder on a file system of DISK_MB that vanishes with the test, or None where that is not permitted."""
+    mount = f'mount -t tmpfs -o size={DISK_MB}m tmpfs "$0" && echo mounted && exec cat'
     (folder := tmp_path / "disk").mkdir()
     with subprocess.Popen(
         ["unshare", "-rm", "sh", "-c", mount, folder], stdin=subprocess.PIPE, stdout=subprocess.PIPE
@@ -93,7 +96,8 @@ class Ordeal(ExitStack):
     def kill_broker(self):
         self.stir()
         self.stream.broker.kill()
-        eventually(lambda: read_status(self.store)["job"]["state"] == "waiting")
+        eventually(lambda: read_status(self.store)["job"]["state"] == "waiting" or self.job.process.poll() is not None)
+        assert self.job.process.poll() is None, self.job.log
         assert "no Kafka broker answers" in eventually(lambda: "answers" in self.job.log and self.job.log)
         if self.random.random() < 0.5:
             kill(self.random.choice(self.job.actors()))
@@ -147,6 +151,13 @@ class Ordeal(ExitStack):
                 pa.ipc.open_file(path).read_all().validate(full=True)
 
 
+def assert_only_kept_versions_have_files(folder):
+    store, files = Store(folder), list((folder / "data").iterdir())
+    manifests = json.dumps([store.manifest(version) for version in store.versions()])
+    print(f"{len(store.versions())} versions take {sum(path.stat().st_size for path in files) >> 20} MB")
+    assert not [path.name for path in files if path.name not in manifests]
+
+
 @pytest.mark.timeout(PATIENCE * (ROUNDS + 2))
 def test_no_fault_loses_or_repeats_a_row_or_harms_the_model(own_broker, small_disk, tmp_path):
     faults = [*FIRST, *FURTHER] * ROUNDS
@@ -171,6 +182,7 @@ def test_no_fault_loses_or_repeats_a_row_or_harms_the_model(own_broker, small_di
         ordeal.job.process.terminate()
         assert ordeal.job.wait() == 0
     assert read_status(store)["rows"] == stream.counts
+    assert_only_kept_versions_have_files(store)
 
     calm = tmp_path / "undisturbed"
     subprocess.run([*TLSTREAM, "run", *stream.flags(), "--store", calm, "--until-caught-up"], check=True)
