@@ -91,8 +91,6 @@ class Runner(ExitStack):
         from tlstream.runtime.workers.actors import Actors
 
         self.pool = WorkerPool(Actors(private=not address), workers)
-        if start.samples:
-            self.pool.prepare_to_train()
         return self.pool
 
 

@@ -55,11 +55,6 @@ class WorkerPool:
     def ask_learner(self, method: str, *arguments: Any) -> Any:
         return self.tell_learner(method, *arguments)()
 
-    def prepare_to_train(self) -> None:
-        """Give the shards their start-up work while they wait for the learner's search. Do not wait for them."""
-        for shard in self.shards:
-            self.hosts.call(shard, "load_compiler")
-
     def check_sight(self, feeds: list[Feed]) -> None:
         """Have every worker that may be on another machine look at every input."""
         for call in [self.hosts.call(shard, "look_at", feeds) for shard in self.shards if self.hosts.remote]:

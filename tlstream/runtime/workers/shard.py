@@ -2,8 +2,6 @@
 
 from collections import deque
 
-from numba import njit
-
 from tlstream.errors import InputError
 from tlstream.io.blocks import Block, Reader
 from tlstream.runtime.planning.phases import Orders
@@ -19,10 +17,6 @@ POLL_SECONDS = 0.05
 class Shard:
     def __init__(self) -> None:
         self.readers: dict[int, Reader] = {}
-
-    def load_compiler(self) -> None:
-        """numba takes a second over its first function in a process, whatever that is."""
-        njit(lambda: None)()
 
     def look_at(self, feeds: list[Feed]) -> None:
         for feed in feeds:
