@@ -176,9 +176,8 @@ class Machines:
     def _packed(self) -> tuple[np.ndarray, Any]:
         used, coef, offsets = self._expansion
         weights = sparse.csr_array(coef[::-1], shape=(len(used), len(offsets))).T.tocsr()
-        return self.kernel.pack(self.pool.rows.take(used)), weights.toarray() if len(
-            offsets
-        ) <= DENSE_PAIRS else weights
+        weights = weights.toarray() if len(offsets) <= DENSE_PAIRS else weights
+        return self.kernel.pack(self.pool.rows.take(used)), weights
 
     def _entries(self, alpha: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Pool row, its class, the rival class and the value of each non-zero α, by row."""
