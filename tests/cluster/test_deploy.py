@@ -39,7 +39,8 @@ def test_the_command_line_accepts_each_deployed_command(line):
     program, name, *arguments = line
     assert program == "tlstream"
     parsed = typer.main.get_command(build([name])).commands[name].make_context(name, list(arguments))
-    assert arguments[0] in map(str, parsed.params.values())
+    given = [*parsed.params.values(), *(parsed.params.get("files") or ())]
+    assert arguments[0] in map(str, given)
 
 
 def test_the_kubernetes_job_fits_its_cluster(tmp_path):

@@ -123,8 +123,8 @@ class OneHot:
             known = (own[1:] + 1e-9) / (own[1:] + 1e-9).sum()
             orders = np.arange(1, min(HARMONICS, len(known) - 1) + 1)
             waves = np.cos(np.pi * np.outer(np.cumsum(known) - known / 2, orders)) / orders
-            blocks.append(sparse.block_diag([np.ones((1, 1)), waves - known @ waves]))
-        matrix = sparse.csr_array(sparse.block_diag(blocks, "csr"))
+            blocks.append(sparse.block_diag([sparse.eye_array(1), waves - known @ waves]))
+        matrix = sparse.block_diag(blocks, "csr")
         return sparse.csr_array(
             (matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)), matrix.shape
         )
