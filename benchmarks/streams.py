@@ -26,6 +26,7 @@ STREAMS = ("electricity", "noaa_weather", "insects_gradual")
 LABELLED, DELAY, BATCH = 0.05, 100, 100
 SOURCE_ROWS, TIMED_LABELS, TREES = 20_000, 2048, 200
 LARGE_SOURCE = 1_000_000
+THREAD_TURNS = 4  # the two settings take turns, so that both meet the same noise
 
 
 def run(data):
@@ -105,9 +106,11 @@ def threads(data):
     rows = []
     for task in ("wine_white_red", "digits_usps_mnist"):
         split = next(older.splits(older.CLASSIFY[task], data, [0]))
-        default = seconds(lambda split=split: curve(split), 3)
-        with threadpool_limits(1):
-            one = seconds(lambda split=split: curve(split), 3)
+        times = np.empty((THREAD_TURNS, 2))
+        for turn, limited in np.ndindex(times.shape):
+            with threadpool_limits(1 if limited else None):
+                times[turn, limited] = seconds(lambda split=split: curve(split))
+        default, one = times.min(axis=0)
         rows.append([task, f"{default:.2f}", f"{one:.2f}"])
     return table(["Seconds for a learning curve with `ask`", "Default threads", "One thread"], rows)
 

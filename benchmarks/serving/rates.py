@@ -22,7 +22,7 @@ from benchmarks.serving.servers import TLSTREAM, TREES, serving, serving_peer
 PEER, OURS, WORKERS = f"LightGBM, {TREES} trees", "tlstream", "tlstream, `--workers 2`"
 LOADS = [(1, 1), (1, 8), (1, 64), (1000, 1), (1000, 8)]
 """Rows in a request, and connections."""
-ROUNDS, SECONDS = 5, 1
+ROUNDS, SECONDS = 3, 3
 TARGET_ROWS, TARGET_LABELS, ASKED_ROWS = 10_000, 200, 5000
 
 SCRIPT = """

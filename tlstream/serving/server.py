@@ -24,8 +24,8 @@ DRAIN_SECONDS = 20
 """Under the 30 that Kubernetes allows between SIGTERM and SIGKILL."""
 KEEP_ALIVE_SECONDS = 75
 """Longer than a load balancer's usual 60, or it would send requests down connections that are closing."""
-CONNECTION_SECONDS = 60
-"""A connection stays with the worker that accepted it. Renewing them gives an idle or replaced worker its share."""
+CONNECTION_SECONDS = 1
+"""One worker often accepts a whole burst of connections, which stay with it. Renewed ones go to an idle worker."""
 WORKER_START_SECONDS = 120
 """A worker that is silent for this long is replaced. On a busy machine, its imports alone can take many seconds."""
 
