@@ -35,7 +35,7 @@ def drawn(page):
     ("state", "charts"),
     [
         ("labelled", "thresholds changed curve experts sources shift throughput lag"),
-        ("ten classes", "changed curve experts sources shift throughput lag"),
+        ("ten classes", "changed curve experts shift throughput lag"),  # its one source has all the weight throughout
         ("many classes", "changed curve experts sources shift throughput lag"),
         ("regression", "changed curve experts sources shift residuals throughput lag"),
         ("no labels", "shift throughput lag"),

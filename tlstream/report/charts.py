@@ -18,6 +18,8 @@ SHORT = 170
 """The height of a chart that shares its card with a table."""
 FEWEST_POINTS = 3
 """A line between two noisy scores looks like a trend, and is none."""
+LEAST_CHANGE = 0.005
+"""Weights that move by less would be drawn as flat lines."""
 FEWEST_STEPS = 5
 """Fewer steps with any rows are a file or two read in one go, which would make a lone spike."""
 CURVES = {
@@ -88,7 +90,7 @@ def weights(model: Facts, of: str) -> Chart | None:
     points = [point for point in model["history"] or () if point[of]]
     names = list(dict.fromkeys(name for point in points for name in point[of]))
     shares = np.array([[point[of][name] or 0 for point in points] for name in names], float)
-    if len(points) < FEWEST_POINTS or not np.ptp(shares, axis=1).any():
+    if len(points) < FEWEST_POINTS or np.ptp(shares, axis=1).max() < LEAST_CHANGE:
         return None
     order = np.argsort(-(shares.mean(axis=1) + shares[:, -1]), kind="stable")
     names, shares = [names[i] for i in order], shares[order]
