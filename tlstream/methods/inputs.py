@@ -67,10 +67,15 @@ def labelled(estimator: Any, X: Any, y: Any, sample_weight: Any, reset: bool) ->
     return finite(X), y, weights
 
 
+def is_float_matrix(X: Any) -> bool:
+    """Whether `X` is an array that scikit-learn's checks would leave as it is."""
+    return bool(type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS)
+
+
 def _is_plain(estimator: Any, X: Any) -> bool:
     """Whether scikit-learn's checks, which take longer than predicting a row, could find nothing wrong with `X`."""
-    plain = type(X) is np.ndarray and X.dtype in _FLOATS and X.size and not hasattr(estimator, "feature_names_in_")
-    return bool(plain) and X.shape[1:] == (getattr(estimator, "n_features_in_", None),)
+    plain = is_float_matrix(X) and not hasattr(estimator, "feature_names_in_")
+    return plain and X.shape[1] == getattr(estimator, "n_features_in_", None)
 
 
 def check_class_labels(y: np.ndarray) -> None:

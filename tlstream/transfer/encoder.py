@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_array
 from tlstream.errors import InputError
 from tlstream.kernels.nystroem import dense
 from tlstream.kernels.scaling import bounded
-from tlstream.methods.inputs import one_line_errors
+from tlstream.methods.inputs import is_float_matrix, one_line_errors
 from tlstream.tables.frames import flattened, is_table, to_arrow
 from tlstream.tables.kinds import INCUMBENT, NUMBER, SITE, site_codes
 from tlstream.tables.names import resolve
@@ -20,11 +20,6 @@ from tlstream.transfer.facts import with_column
 
 def is_model(incumbent: Any) -> bool:
     return hasattr(incumbent, "predict") or hasattr(incumbent, "predict_proba")
-
-
-def _is_plain(X: Any) -> bool:
-    """scikit-learn's checks take longer than predicting a row, and could find nothing wrong with such an array."""
-    return bool(type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (np.float32, np.float64))
 
 
 def named_columns(given: Any) -> list[Any]:
@@ -79,7 +74,7 @@ class RowEncoder:
             X = np.column_stack([column.to_numpy() for column in to_arrow(X).columns])
         if self.site or self.incumbent:
             X = self._with_site_codes(X)
-        if not _is_plain(X):
+        if not is_float_matrix(X):
             with one_line_errors():
                 X = check_array(X, accept_sparse="csr", dtype=(np.float64, np.float32), ensure_all_finite=False)
         if self.width is not None and X.shape[1] != self.width:
@@ -110,7 +105,7 @@ class RowEncoder:
         return [place % width for place in places]
 
     def _with_site_codes(self, X: Any) -> Any:
-        if not _is_plain(X):
+        if not is_float_matrix(X):
             with one_line_errors():
                 X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
         for site in self._places(X.shape[1])[: len(self.site)]:
